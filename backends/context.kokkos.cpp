@@ -1,0 +1,200 @@
+#include "backends/context.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <exception>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "backends/kokkos.hpp"
+
+namespace foveal {
+namespace {
+
+constexpr const char* pool_label = "foveal::pool";
+
+// Huge pages spare a large block most of its page faults and TLB misses.
+void ask_for_huge_pages(void* block, std::size_t bytes) {
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, block, bytes) != nullptr) {
+    madvise(block, bytes, MADV_HUGEPAGE);
+  }
+}
+
+template <class Space>
+std::shared_ptr<Pool> make_pool(const char* kind) {
+  constexpr bool plain = std::is_same_v<Space, Kokkos::HostSpace>;
+  const auto allocate = [kind](std::size_t bytes) {
+    try {
+      void* block = Space().allocate(pool_label, bytes);
+      if (plain) ask_for_huge_pages(block, bytes);
+      return block;
+    } catch (const std::exception&) {
+      throw std::runtime_error("out of " + std::string(kind) + " memory: " + std::to_string(bytes >> 20) +
+                               " MiB more were needed; a smaller batch_size needs less");
+    }
+  };
+  const auto release = [](void* block, std::size_t bytes) {
+    // After Kokkos has ended, the GPU's runtime may be gone too, and its memory with it.
+    if (plain || Kokkos::is_initialized()) Space().deallocate(pool_label, block, bytes);
+  };
+  return std::make_shared<Pool>(Pool::System{allocate, release});
+}
+
+template <class To, class From>
+void queue_copy(void* to, const void* from, Index bytes) {
+  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
+  Kokkos::deep_copy(device_space(), Kokkos::View<char*, To, Unmanaged>(static_cast<char*>(to), bytes),
+                    Kokkos::View<const char*, From, Unmanaged>(static_cast<const char*>(from), bytes));
+}
+
+int concurrency_of(Backend backend) {
+  constexpr int emulated_threads = 4096;  // a small GPU, so that quick tests reach the large-input variants
+  if (backend == Backend::serial) return 1;
+  if (backend == Backend::emulated) return emulated_threads;
+  return backend == Backend::openmp ? runtime_info().host_threads
+                                    : static_cast<int>(device_space().concurrency());
+}
+
+// Kokkos's host spaces belong to the thread that started them.
+std::thread::id team_owner() {
+  static const std::thread::id owner = std::this_thread::get_id();
+  return owner;
+}
+
+thread_local bool inside_task = false;
+
+// Hands tasks to whichever thread is free, and carries the first exception out of the team.
+struct TaskQueue {
+  Index count;
+  FunctionRef<Index> task;
+  std::atomic<Index> next{0};
+  std::once_flag failed{};
+  std::exception_ptr error{};
+
+  void drain() {
+    inside_task = true;
+    try {
+      for (Index i = next++; i < count; i = next++) task(i);
+    } catch (...) {
+      next = count;
+      std::call_once(failed, [this] { error = std::current_exception(); });
+    }
+    inside_task = false;
+  }
+};
+
+}  // namespace
+
+Context::Context(Backend backend) : backend_(backend), concurrency_(concurrency_of(backend)) {
+  static const auto plain_pool = make_pool<Kokkos::HostSpace>("host");
+  host_pool_ = is_gpu() ? make_pool<PinnedMemory>("pinned host") : plain_pool;
+  if (is_gpu()) device_pool_ = make_pool<DeviceMemory>("GPU");
+  team_owner();
+}
+
+Context& Context::of(Backend backend) {
+  const auto& built = built_backends();
+  if (std::find(built.begin(), built.end(), backend) == built.end()) {
+    std::string names;
+    for (const Backend other : built) names += (names.empty() ? "" : ", ") + std::string(name_of(other));
+    throw std::invalid_argument("this build of Foveal has no " + std::string(name_of(backend)) +
+                                " backend; it has " + names);
+  }
+  start_runtime();
+  static Context serial(Backend::serial);
+  static Context openmp(Backend::openmp);
+  static Context device(device_backend);
+  if (foveal::is_gpu(backend)) return device;
+  return backend == Backend::serial ? serial : openmp;
+}
+
+Buffer Context::allocate(Index bytes, Memory memory) {
+  if (memory == Memory::device && !is_gpu()) throw std::logic_error("a host context has no device memory");
+  return (memory == Memory::host ? host_pool_ : device_pool_)->allocate(bytes);
+}
+
+void Context::copy(void* to, Memory to_memory, const void* from, Memory from_memory, Index bytes) {
+  if (bytes == 0) return;
+  if (!device_is_real || (to_memory == Memory::host && from_memory == Memory::host)) {
+    std::memcpy(to, from, bytes);
+  } else if (from_memory == Memory::host) {
+    queue_copy<DeviceMemory, Kokkos::HostSpace>(to, from, bytes);
+  } else if (to_memory == Memory::host) {
+    queue_copy<Kokkos::HostSpace, DeviceMemory>(to, from, bytes);
+  } else {
+    queue_copy<DeviceMemory, DeviceMemory>(to, from, bytes);
+  }
+}
+
+void Context::wait() {
+  if (is_gpu()) device_space().fence();
+}
+
+const void* Context::stage_bytes(std::span<const std::byte> table) {
+  constexpr Index usual_ring_bytes = Index{8} << 20;
+  const std::lock_guard lock(tables_mutex_);
+  const auto bytes = static_cast<Index>(table.size());
+  if (bytes == 0) return nullptr;
+  // A table takes at most an eighth of the ring, so the few that one kernel needs never overlap.
+  if (bytes > ring_bytes_ / 8 || ring_used_ + bytes > ring_bytes_) {
+    wait();
+    ring_used_ = 0;
+  }
+  if (bytes > ring_bytes_ / 8) {
+    ring_bytes_ = std::max(usual_ring_bytes, 16 * bytes);
+    host_ring_ = allocate(ring_bytes_, Memory::host);
+    outgrown_ring_ = std::exchange(device_ring_, allocate(ring_bytes_, Memory::device));
+  }
+  auto* pinned = static_cast<std::byte*>(host_ring_.get()) + ring_used_;
+  auto* staged = static_cast<std::byte*>(device_ring_.get()) + ring_used_;
+  ring_used_ += round_up<Index>(bytes, 256);
+  std::memcpy(pinned, table.data(), bytes);
+  copy(staged, Memory::device, pinned, Memory::host, bytes);
+  return staged;
+}
+
+const void* Context::cache_bytes(std::span<const std::byte> table) {
+  constexpr std::size_t most_tables = 1024;
+  if (table.empty()) return nullptr;
+  const std::lock_guard lock(tables_mutex_);
+  const std::string_view content(reinterpret_cast<const char*>(table.data()), table.size());
+  if (const auto found = constants_.find(content); found != constants_.end()) return found->second.get();
+  const void* staged = stage_bytes(table);
+  if (constants_.size() == most_tables) return staged;
+  const auto bytes = static_cast<Index>(table.size());
+  const Buffer kept = allocate(bytes, Memory::device);
+  copy(kept.get(), Memory::device, staged, Memory::device, bytes);
+  return constants_.emplace(content, kept).first->second.get();
+}
+
+void Context::run_tasks(const Kernel& kernel, Index count, FunctionRef<Index> task) const {
+  if (inside_task) {
+    for (Index i = 0; i < count; ++i) task(i);
+    return;
+  }
+  const int threads = runtime_info().host_threads;
+  if (backend_ == Backend::serial || count == 1 || threads == 1 ||
+      std::this_thread::get_id() != team_owner()) {
+    // A plain loop, because Kokkos::Serial may be absent, and locks out other threads where present.
+    LaunchTrace::record({kernel, Backend::serial, "loop", count});
+    std::uint64_t id = 0;
+    const bool profiled = Kokkos::Tools::profileLibraryLoaded();
+    if (profiled) Kokkos::Tools::beginParallelFor(kernel.label, 0, &id);
+    for (Index i = 0; i < count; ++i) task(i);
+    if (profiled) Kokkos::Tools::endParallelFor(id);
+    return;
+  }
+  LaunchTrace::record({kernel, Backend::openmp, "RangePolicy", count});
+  TaskQueue queue{count, task};
+  Kokkos::parallel_for(kernel.label, Kokkos::RangePolicy<HostSpace>(0, threads).set_chunk_size(1),
+                       [&queue](int) { queue.drain(); });
+  if (queue.error) std::rethrow_exception(queue.error);
+}
+
+}  // namespace foveal

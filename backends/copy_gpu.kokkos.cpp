@@ -1,0 +1,251 @@
+// The strided copy on a GPU. Threads take the output in order, so that stores are always whole and aligned.
+#include <algorithm>
+
+#include "backends/copy_plan.hpp"
+#include "backends/divisor.hpp"
+#include "backends/gpu_loops.hpp"
+#include "backends/pack.hpp"
+
+namespace foveal {
+namespace {
+
+using Words = Pack<std::uint32_t, 4>;
+
+// Positions within a job are 32-bit, so larger copies are cut along their first long axis.
+void split(const CopyPlan& plan, std::vector<CopyPlan>& parts) {
+  constexpr Index most_bytes = Index{1} << 30;
+  if (plan.bytes() <= most_bytes) return parts.push_back(plan);
+  int axis = 0;
+  while (axis < plan.shape.size() && plan.shape[axis] == 1) ++axis;
+  const bool in_run = axis == plan.shape.size();
+  const Index length = in_run ? plan.run_bytes : plan.shape[axis];
+  const Index slice = plan.bytes() / length;
+  const Index step =
+      slice > most_bytes / 16 ? std::max<Index>(most_bytes / slice, 1) : most_bytes / slice / 16 * 16;
+  for (Index start = 0; start < length; start += step) {
+    CopyPlan part = plan;
+    (in_run ? part.run_bytes : part.shape[axis]) = std::min(step, length - start);
+    part.to += start * slice;
+    part.from += start * (in_run ? 1 : plan.strides[axis]);
+    split(part, parts);
+  }
+}
+
+// Finds the source of each row, a row being the plan's last axis.
+class Rows {
+ public:
+  explicit Rows(const CopyPlan& plan) : from_(plan.from), first_stride_(plan.strides[0]) {
+    for (int axis = plan.shape.size() - 2; axis > 0; --axis, ++inner_axes_) {
+      lengths_[inner_axes_] = Divisor(plan.shape[axis]);
+      strides_[inner_axes_] = plan.strides[axis];
+    }
+  }
+
+  FOVEAL_FUNCTION const std::byte* operator[](int row) const {
+    const std::byte* at = from_;
+    FOVEAL_UNROLL
+    for (int axis = 0; axis < max_rank - 2; ++axis) {
+      if (axis == inner_axes_) break;
+      const auto [outer, index] = lengths_[axis].divide(row);
+      at += index * strides_[axis];
+      row = outer;
+    }
+    return at + row * first_stride_;
+  }
+
+ private:
+  const std::byte* from_;
+  Index first_stride_;
+  int inner_axes_ = 0;
+  Divisor lengths_[max_rank - 2];
+  Index strides_[max_rank - 2]{};
+};
+
+// Moves 16 bytes a thread, where the source is aligned too. Short runs are reversed within the pack.
+struct CopyPacks {
+  Words* to;
+  Rows rows;
+  Divisor row_packs;
+  Divisor run_packs;
+  Index stride;
+  int packs;
+  int reversed_bytes;  // the length of the runs in a reversed pack; 0 if it is kept as it is
+
+  // The same copy with packs for runs.
+  static CopyPlan widened(CopyPlan plan) {
+    if (!plan.is_reversal() || plan.run_bytes >= 16 || 16 % plan.run_bytes != 0) return plan;
+    const Index runs = 16 / plan.run_bytes;
+    if (plan.shape.back() % runs != 0) return plan;
+    plan.from -= 16 - plan.run_bytes;
+    plan.shape.back() /= runs;
+    plan.strides.back() = -16;
+    plan.run_bytes = 16;
+    return plan;
+  }
+
+  static bool fits(const CopyPlan& plan) { return widened(plan).alignment() == 16; }
+
+  explicit CopyPacks(const CopyPlan& plan) : CopyPacks(widened(plan), plan.run_bytes) {}
+
+  CopyPacks(const CopyPlan& plan, Index run_bytes)
+      : to(reinterpret_cast<Words*>(plan.to)),
+        rows(plan),
+        row_packs(plan.shape.back() * plan.run_bytes / 16),
+        run_packs(plan.run_bytes / 16),
+        stride(plan.strides.back()),
+        packs(static_cast<int>(plan.bytes() / 16)),
+        reversed_bytes(run_bytes < 16 ? static_cast<int>(run_bytes) : 0) {}
+
+  Index size() const { return packs; }
+
+  FOVEAL_FUNCTION void operator()(Index item) const {
+    const auto [row, column] = row_packs.divide(static_cast<int>(item));
+    const auto [run, within] = run_packs.divide(column);
+    Words pack = reinterpret_cast<const Words*>(rows[row] + run * stride)[within];
+    if (reversed_bytes == 8) {
+      pack = {{pack[2], pack[3], pack[0], pack[1]}};
+    } else if (reversed_bytes > 0) {
+      pack = {{pack[3], pack[2], pack[1], pack[0]}};
+      FOVEAL_UNROLL
+      for (std::uint32_t& word : pack.values) {
+        if (reversed_bytes <= 2) word = word << 16 | word >> 16;
+        if (reversed_bytes == 1) word = (word & 0x00ff00ffU) << 8 | (word >> 8 & 0x00ff00ffU);
+      }
+    }
+    to[item] = pack;
+  }
+};
+
+// Any copy, in grains of the size that its alignment allows. A thread gathers four grains into each store,
+// and has several such gathers in flight.
+template <class Grain>
+struct GatherGrains {
+  static constexpr int width = 4;
+  static constexpr int depth = sizeof(Grain) == 4 ? 2 : 4;
+  static constexpr int block = width * depth * team_threads;
+  static constexpr Index grain_bytes = sizeof(Grain);
+
+  Grain* to;
+  Rows rows;
+  Divisor row_grains;
+  Divisor run_grains;
+  Index stride;  // in grains
+  int grains;
+  int head;  // how far `to` lies past an aligned store, in grains
+
+  explicit GatherGrains(const CopyPlan& plan)
+      : to(reinterpret_cast<Grain*>(plan.to)),
+        rows(plan),
+        row_grains(plan.shape.back() * plan.run_bytes / grain_bytes),
+        run_grains(plan.run_bytes / grain_bytes),
+        stride(plan.strides.back() / grain_bytes),
+        grains(static_cast<int>(plan.bytes() / grain_bytes)),
+        head(static_cast<int>(misalignment(plan.to, 128) / grain_bytes)) {}
+
+  Index size() const { return Index{divide_up(head + grains, block)} * team_threads; }
+
+  FOVEAL_FUNCTION const Grain* source(int row, int run, int within) const {
+    return reinterpret_cast<const Grain*>(rows[row]) + (run * stride + within);
+  }
+
+  // Loads the grains from `first` on, which all exist.
+  FOVEAL_FUNCTION void gather(int first, std::uint32_t (&values)[width]) const {
+    auto [row, column] = row_grains.divide(first);
+    auto [run, within] = run_grains.divide(column);
+    const Grain* from = source(row, run, within);
+    const bool in_one_row = column + width <= row_grains.value();
+    const Index jump = stride - run_grains.value() + 1;
+    FOVEAL_UNROLL
+    for (int k = 0; k < width; ++k) {
+      values[k] = *from;
+      if (k + 1 == width) break;
+      const bool run_ends = ++within == run_grains.value();
+      from += run_ends ? jump : 1;
+      within = run_ends ? 0 : within;
+      if (!in_one_row && ++column == row_grains.value()) {
+        column = 0;
+        from = source(++row, 0, 0);
+      }
+    }
+  }
+
+  FOVEAL_FUNCTION void operator()(Index item) const {
+    const auto thread = static_cast<unsigned>(item);
+    const int start = static_cast<int>(thread / team_threads * block) - head;
+    const int first = start + static_cast<int>(thread % team_threads) * width;
+    if (start < 0 || start + block > grains) return copy_edge(first);
+    std::uint32_t values[depth][width];
+    FOVEAL_UNROLL
+    for (int i = 0; i < depth; ++i) gather(first + i * width * team_threads, values[i]);
+    FOVEAL_UNROLL
+    for (int i = 0; i < depth; ++i) {
+      Pack<Grain, width> pack;
+      FOVEAL_UNROLL
+      for (int k = 0; k < width; ++k) pack[k] = static_cast<Grain>(values[i][k]);
+      store_pack(to + first + i * width * team_threads, pack);
+    }
+  }
+
+  // The first and the last block, grain by grain.
+  FOVEAL_FUNCTION void copy_edge(int first) const {
+    for (int i = 0; i < depth * width; ++i) {
+      const int grain = first + i / width * width * team_threads + i % width;
+      if (grain < 0 || grain >= grains) continue;
+      const auto [row, column] = row_grains.divide(grain);
+      const auto [run, within] = run_grains.divide(column);
+      to[grain] = *source(row, run, within);
+    }
+  }
+};
+
+template <class T>
+struct Transpose {
+  T* to;
+  Rows rows;
+  Index stride;  // in elements
+  int height;
+  int width;
+
+  FOVEAL_FUNCTION void operator()(int column, int row, int plane) const {
+    const int flat_row = plane * height + row;
+    to[flat_row * width + column] = reinterpret_cast<const T*>(rows[flat_row])[column * stride];
+  }
+};
+
+template <class T>
+void transpose(const char* label, const CopyPlan& plan) {
+  const auto height = static_cast<int>(plan.shape[plan.shape.size() - 2]);
+  const auto width = static_cast<int>(plan.shape.back());
+  for_each_gpu_point({label, "a transposition, so tiles keep both sides in the cache"}, width, height,
+                     static_cast<int>(plan.shape.product() / height / width),
+                     Transpose<T>{reinterpret_cast<T*>(plan.to), Rows(plan),
+                                  plan.strides.back() / plan.run_bytes, height, width});
+}
+
+template <class Job>
+void launch(Context& context, const Kernel& kernel, const std::vector<CopyPlan>& plans) {
+  const std::vector<Job> jobs(plans.begin(), plans.end());
+  for_each_gpu_item<Job>(context, kernel, jobs);
+}
+
+}  // namespace
+
+void copy_on_gpu(Context& context, const char* label, std::span<const CopyPlan> plans) {
+  std::vector<CopyPlan> parts;
+  for (const CopyPlan& plan : plans) split(plan, parts);
+  if (std::all_of(parts.begin(), parts.end(), CopyPacks::fits)) {
+    return launch<CopyPacks>(context, {label, "both sides are aligned to 16 bytes"}, parts);
+  }
+  if (parts.size() == 1 && parts[0].is_transposition() && parts[0].run_bytes >= 4) {
+    return parts[0].run_bytes == 4 ? transpose<std::uint32_t>(label, parts[0])
+                                   : transpose<std::uint64_t>(label, parts[0]);
+  }
+  Index alignment = 4;
+  for (const CopyPlan& part : parts) alignment = std::min(alignment, part.alignment());
+  const Kernel kernel{label, "the source is not aligned to 16 bytes, so it is gathered"};
+  if (alignment == 4) return launch<GatherGrains<std::uint32_t>>(context, kernel, parts);
+  if (alignment == 2) return launch<GatherGrains<std::uint16_t>>(context, kernel, parts);
+  launch<GatherGrains<std::uint8_t>>(context, kernel, parts);
+}
+
+}  // namespace foveal

@@ -1,0 +1,248 @@
+// The strided copy on the host's cores.
+#include <bit>
+#include <cstring>
+
+#include "backends/copy_plan.hpp"
+#include "backends/host_loops.hpp"
+#include "backends/lines.hpp"
+#include "backends/simd.hpp"
+
+namespace foveal {
+namespace {
+
+// Shorter runs are gathered several to a piece; longer ones are copied one by one.
+constexpr Index long_run_bytes = 256;
+constexpr Index transposed_rows = 64;
+
+// Walks the first `rank` axes of a plan in row-major order.
+class Odometer {
+ public:
+  Odometer(const CopyPlan& plan, int rank, Index position) : plan_(plan), last_(rank - 1), at_(plan.from) {
+    for (int axis = last_; axis >= 0 && position > 0; --axis) {
+      index_[axis] = position % plan.shape[axis];
+      position /= plan.shape[axis];
+      at_ += index_[axis] * plan.strides[axis];
+    }
+  }
+
+  const std::byte* at() const { return at_; }
+
+  /// The steps until the last axis starts over.
+  Index steps_left() const { return plan_.shape[last_] - index_[last_]; }
+
+  void advance(Index steps) {
+    for (int axis = last_; axis >= 0; --axis, steps = 1) {
+      index_[axis] += steps;
+      at_ += steps * plan_.strides[axis];
+      if (index_[axis] < plan_.shape[axis]) return;
+      at_ -= plan_.shape[axis] * plan_.strides[axis];
+      index_[axis] = 0;
+    }
+  }
+
+ private:
+  const CopyPlan& plan_;
+  int last_;
+  const std::byte* at_;
+  std::array<Index, max_rank> index_{};
+};
+
+// Gathers `rows` rows of `count` short runs into dense memory.
+class Gather {
+ public:
+  explicit Gather(const CopyPlan& plan)
+      : run_(plan.run_bytes), stride_(plan.strides.back()), row_stride_(plan.strides[plan.shape.size() - 2]) {
+    if (!plan.is_reversal() || run_ > 8 || plan.shape.back() * run_ < 16) return;
+    // The shuffle takes the whole runs at the end of 16 bytes to their start, last first.
+    step_ = 16 / run_;
+    std::uint8_t* next = shuffle_.data();
+    for (Index run = 1; run <= step_; ++run) {
+      for (Index byte = 0; byte < run_; ++byte) *next++ = static_cast<std::uint8_t>(16 - run * run_ + byte);
+    }
+  }
+
+  void operator()(std::byte* to, const std::byte* from, Index rows, Index count) const {
+    if (step_ > 0 && count * run_ >= 16) return reverse(to, from, rows, count);
+    runs(to, from, rows, count);
+  }
+
+ private:
+  void runs(std::byte* to, const std::byte* from, Index rows, Index count) const {
+    switch (std::bit_floor(static_cast<std::uint64_t>(run_))) {
+      case 1: return runs_of<1>(to, from, rows, count);
+      case 2: return runs_of<2>(to, from, rows, count);
+      case 4: return runs_of<4>(to, from, rows, count);
+      case 8: return runs_of<8>(to, from, rows, count);
+      case 16: return runs_of<16>(to, from, rows, count);
+      default: return runs_of<32>(to, from, rows, count);
+    }
+  }
+
+  // Each run is at least Bytes long, and is moved in blocks of that size, the last overlapping the one
+  // before.
+  template <Index Bytes>
+  void runs_of(std::byte* to, const std::byte* from, Index rows, Index count) const {
+    const Index run = run_;
+    const Index stride = stride_;
+    const Index row_stride = row_stride_;
+    // The longer loop goes inside.
+    const bool by_rows = count >= rows;
+    const Index inner = by_rows ? count : rows;
+    const Index to_step = by_rows ? run : count * run;
+    const Index from_step = by_rows ? stride : row_stride;
+    for (Index i = 0; i < (by_rows ? rows : count); ++i) {
+      for (Index offset = 0; offset < run; offset += Bytes) {
+        std::byte* target = to + i * (by_rows ? count * run : run) + std::min(offset, run - Bytes);
+        const std::byte* source = from + i * (by_rows ? row_stride : stride) + std::min(offset, run - Bytes);
+#pragma GCC unroll 4
+        for (Index k = 0; k < inner; ++k) std::memcpy(target + k * to_step, source + k * from_step, Bytes);
+      }
+    }
+  }
+
+  void reverse(std::byte* to, const std::byte* from, Index rows, Index count) const {
+    const simd::Full128<std::uint8_t> lanes;
+    const auto shuffle = simd::LoadU(lanes, shuffle_.data());
+    const Index run = run_;
+    const Index bytes = count * run;
+    const Index step = step_ * run;
+    const Index row_stride = row_stride_;
+    for (Index row = 0; row < rows; ++row, to += bytes, from += row_stride) {
+      const auto move = [&, source = reinterpret_cast<const std::uint8_t*>(from + run - 16)](Index offset) {
+        simd::StoreU(simd::TableLookupBytes(simd::LoadU(lanes, source - offset), shuffle), lanes,
+                     reinterpret_cast<std::uint8_t*>(to + offset));
+      };
+      Index offset = 0;
+      for (; offset + 3 * step + 16 < bytes; offset += 4 * step) {
+        move(offset);
+        move(offset + step);
+        move(offset + 2 * step);
+        move(offset + 3 * step);
+      }
+      for (; offset + 16 < bytes; offset += step) move(offset);
+      if (step == 16) {
+        move(bytes - 16);
+      } else {
+        runs(to + offset, from - offset, 1, (bytes - offset) / run);
+      }
+    }
+  }
+
+  Index run_;
+  Index stride_;
+  Index row_stride_;
+  Index step_ = 0;  // runs moved by one shuffle; 0 where none applies
+  std::array<std::uint8_t, 16> shuffle_{};
+};
+
+struct HostCopy {
+  const CopyPlan* plan;
+  bool past_cache;
+
+  // The units are bytes of long runs, bands of a transposition, or else runs.
+  Index size() const {
+    if (plan->run_bytes >= long_run_bytes) return plan->bytes();
+    if (!plan->is_transposition()) return plan->shape.product();
+    const Index rows = plan->shape[plan->shape.size() - 2];
+    return plan->shape.product() / (rows * plan->shape.back()) * divide_up(rows, transposed_rows);
+  }
+
+  Index bytes() const { return 2 * plan->bytes(); }
+
+  void operator()(Index begin, Index end) const {
+    if (plan->run_bytes >= long_run_bytes) return copy_long_runs(begin, end);
+    if (plan->is_transposition()) return transpose_bands(begin, end);
+    gather_short_runs(begin, end);
+  }
+
+  void copy_long_runs(Index begin, Index end) const {
+    const Index run = plan->run_bytes;
+    LineWriter writer(plan->to + begin, past_cache);
+    Odometer next(*plan, plan->shape.size(), begin / run);
+    for (Index done = begin % run; begin < end; done = 0) {
+      const std::byte* from = next.at();
+      next.advance(1);
+      const Index stop = std::min(run, done + end - begin);
+      begin += stop - done;
+      // The hardware follows a run, but cannot guess where the next one starts.
+      const Index step = past_cache ? LineWriter::most_bytes : run;
+      const Index lead = std::min(run, 4 * LineWriter::most_bytes);
+      for (; done < stop; done += step) {
+        const Index count = std::min(step, stop - done);
+        if (past_cache)
+          prefetch(done + lead < run ? from + done + lead : next.at() + done + lead - run, count);
+        writer.append(from + done, count);
+      }
+    }
+  }
+
+  void gather_short_runs(Index begin, Index end) const {
+    const Index run = plan->run_bytes;
+    const Index count = plan->shape.back();
+    const Index stride = plan->strides.back();
+    const Index row_stride = plan->strides[plan->shape.size() - 2];
+    const Index most = (past_cache ? 1024 : LineWriter::most_bytes) / run;
+    const Gather gather(*plan);
+    LineWriter writer(plan->to + begin * run, past_cache);
+    Odometer rows(*plan, plan->shape.size() - 1, begin / count);
+    for (Index column = begin % count; begin < end;) {
+      const Index columns = std::min({count - column, most, end - begin});
+      const Index height =
+          columns < count ? 1 : std::min(std::min(most, end - begin) / count, rows.steps_left());
+      const std::byte* from = rows.at() + column * stride;
+      if (past_cache && plan->is_reversal()) {
+        // Fetch a later row forwards, since hardware prefetchers lose rows that are read backwards.
+        const Index ahead = divide_up(4 * most, count);
+        if (ahead < rows.steps_left() && (height == 1 || row_stride == count * run)) {
+          prefetch(rows.at() + ahead * row_stride + (column - count + 1) * run, height * columns * run);
+        }
+      }
+      gather(writer.piece<std::byte>(), from, height, columns);
+      writer.advance(height * columns * run);
+      begin += height * columns;
+      column += columns;
+      if (column == count) {
+        column = 0;
+        rows.advance(height);
+      }
+    }
+  }
+
+  void transpose_bands(Index begin, Index end) const {
+    constexpr Index tile = 64;
+    const Index run = plan->run_bytes;
+    const int rank = plan->shape.size();
+    const Index rows = plan->shape[rank - 2];
+    const Index columns = plan->shape.back();
+    const Index bands = divide_up(rows, transposed_rows);
+    for (Index band = begin; band < end; ++band) {
+      const Index row = band % bands * transposed_rows;
+      const std::byte* from = Odometer(*plan, rank - 2, band / bands).at() + row * run;
+      std::byte* to = plan->to + (band / bands * rows + row) * columns * run;
+      for (Index column = 0; column < columns; column += tile) {
+        transpose_bytes(static_cast<int>(run), from + column * plan->strides.back(),
+                        plan->strides.back() / run, to + column * run, columns,
+                        std::min(tile, columns - column), std::min(transposed_rows, rows - row));
+      }
+    }
+  }
+};
+
+const char* reason_for(const CopyPlan& plan) {
+  if (plan.run_bytes >= long_run_bytes) return "long contiguous runs";
+  if (plan.is_transposition()) return "transposed in tiles";
+  return plan.is_reversal() ? "rows reversed" : "short runs gathered";
+}
+
+}  // namespace
+
+void copy_on_host(const Context& context, const char* label, std::span<const CopyPlan> plans) {
+  Index bytes = 0;
+  for (const CopyPlan& plan : plans) bytes += 2 * plan.bytes();
+  std::vector<HostCopy> jobs;
+  jobs.reserve(plans.size());
+  for (const CopyPlan& plan : plans) jobs.push_back({&plan, exceeds_cache(bytes)});
+  for_each_span<HostCopy>(context, {label, reason_for(plans.front())}, jobs);
+}
+
+}  // namespace foveal

@@ -1,0 +1,73 @@
+// Kokkos as Foveal uses it. Every difference between Kokkos's backends and versions is settled here.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+#include "backends/runtime.hpp"
+
+// Names a function or constant of the GPU's runtime: FOVEAL_GPU(Success) is cudaSuccess or hipSuccess.
+#if defined(KOKKOS_ENABLE_CUDA)
+#define FOVEAL_GPU(name) cuda##name
+#elif defined(KOKKOS_ENABLE_HIP)
+#define FOVEAL_GPU(name) hip##name
+#endif
+
+namespace foveal {
+
+using HostSpace = Kokkos::DefaultHostExecutionSpace;
+
+#if defined(KOKKOS_ENABLE_CUDA)
+inline constexpr Backend device_backend = Backend::cuda;
+using DeviceSpace = Kokkos::Cuda;
+using PinnedMemory = Kokkos::CudaHostPinnedSpace;
+using DeviceMemory = Kokkos::CudaSpace;
+using GpuProperties = cudaDeviceProp;
+inline auto stream_of(const DeviceSpace& space) { return space.cuda_stream(); }
+#elif defined(KOKKOS_ENABLE_HIP)
+#if KOKKOS_VERSION >= 40000
+namespace kokkos_hip = Kokkos;
+#else
+namespace kokkos_hip = Kokkos::Experimental;
+#endif
+inline constexpr Backend device_backend = Backend::hip;
+using DeviceSpace = kokkos_hip::HIP;
+using PinnedMemory = kokkos_hip::HIPHostPinnedSpace;
+using DeviceMemory = kokkos_hip::HIPSpace;
+using GpuProperties = hipDeviceProp_t;
+inline auto stream_of(const DeviceSpace& space) { return space.hip_stream(); }
+#else
+inline constexpr Backend device_backend = Backend::emulated;
+using DeviceSpace = HostSpace;
+using PinnedMemory = Kokkos::HostSpace;
+using DeviceMemory = Kokkos::HostSpace;
+#endif
+
+inline constexpr bool device_is_real = device_backend != Backend::emulated;
+
+#if defined(KOKKOS_ENABLE_OPENMP)
+inline constexpr bool has_openmp = true;
+#else
+inline constexpr bool has_openmp = false;
+#endif
+
+/// The instance that GPU work is queued on. Cached, because making one allocates.
+const DeviceSpace& device_space();
+
+inline void initialize_kokkos_quietly() {
+#if KOKKOS_VERSION >= 30700
+  Kokkos::initialize(Kokkos::InitializationSettings().set_disable_warnings(true));
+#else
+  Kokkos::InitArguments arguments;
+  arguments.disable_warnings = true;
+  Kokkos::initialize(arguments);
+#endif
+}
+
+/// Passes a functor of any size as a kernel argument. Before Kokkos 5, one of 512 bytes or more would
+/// otherwise go through constant memory and wait for the previous kernel.
+template <class Policy>
+auto without_waiting(const Policy& policy) {
+  return Kokkos::Experimental::require(policy, Kokkos::Experimental::WorkItemProperty::HintLightWeight);
+}
+
+}  // namespace foveal

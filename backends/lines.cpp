@@ -1,0 +1,165 @@
+#include "backends/lines.hpp"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/simd.hpp"
+
+namespace foveal {
+namespace {
+
+// Without conversion instructions, Highway's 16-bit floats mishandle infinities.
+#if defined(__F16C__) || defined(__aarch64__)
+constexpr bool converts_halves = true;
+#else
+constexpr bool converts_halves = false;
+#endif
+
+using HalfLanes = simd::Rebind<hwy::float16_t, Lanes<float>>;
+using HalfBits = simd::Rebind<std::uint16_t, Lanes<float>>;
+
+// Transposes squares of 16 bytes a side, as many stacked on each other as a vector holds.
+template <class T>
+HWY_INLINE void transpose_squares(const T* from, Index from_pitch, T* to, Index to_pitch) {
+  constexpr int side = 16 / sizeof(T);
+  const Lanes<T> lanes;
+  Vector<T> rows[side];
+#pragma GCC unroll 16
+  for (int i = 0; i < side; ++i) {
+    if constexpr (lane_count<T> == side) {
+      rows[i] = simd::LoadU(lanes, from + i * from_pitch);
+    } else {
+      const simd::Half<Lanes<T>> half;
+      rows[i] = simd::Combine(lanes, simd::LoadU(half, from + (side + i) * from_pitch),
+                              simd::LoadU(half, from + i * from_pitch));
+    }
+  }
+  // A perfect shuffle rotates the bits of (row, column) by one place; log2(side) of them swap the two.
+#pragma GCC unroll 4
+  for (int round = 1; round < side; round *= 2) {
+    Vector<T> mixed[side];
+#pragma GCC unroll 8
+    for (int i = 0; i < side / 2; ++i) {
+      mixed[2 * i] = simd::InterleaveLower(lanes, rows[i], rows[i + side / 2]);
+      mixed[2 * i + 1] = simd::InterleaveUpper(lanes, rows[i], rows[i + side / 2]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < side; ++i) rows[i] = mixed[i];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < side; ++i) simd::StoreU(rows[i], lanes, to + i * to_pitch);
+}
+
+template <class T>
+void transpose_as(const void* from_bytes, Index from_pitch, void* to_bytes, Index to_pitch, Index rows,
+                  Index columns) {
+  constexpr Index height = lane_count<T>;
+  constexpr Index width = 16 / sizeof(T);
+  const auto* from = static_cast<const T*>(from_bytes);
+  auto* to = static_cast<T*>(to_bytes);
+  if (rows < height || columns < width) {
+    for (Index column = 0; column < columns; ++column) {
+      for (Index row = 0; row < rows; ++row) {
+        std::memcpy(to + column * to_pitch + row, from + row * from_pitch + column, sizeof(T));
+      }
+    }
+    return;
+  }
+  // The last block along each axis overlaps the one before it.
+  for (Index first_column = 0; first_column < columns; first_column += width) {
+    const Index column = std::min(first_column, columns - width);
+    for (Index first_row = 0; first_row < rows; first_row += height) {
+      const Index row = std::min(first_row, rows - height);
+      transpose_squares(from + row * from_pitch + column, from_pitch, to + column * to_pitch + row, to_pitch);
+    }
+  }
+}
+
+// `to` is aligned to a cache line, and `bytes` is whole lines.
+void stream(std::byte* to, const std::byte* from, Index bytes) {
+  const Lanes<std::uint32_t> lanes;
+#pragma GCC unroll 4
+  for (Index i = 0; i < bytes; i += lane_count<std::uint8_t>) {
+    const auto loaded = simd::LoadU(Lanes<std::uint8_t>(), reinterpret_cast<const std::uint8_t*>(from + i));
+    simd::Stream(simd::BitCast(lanes, loaded), lanes, reinterpret_cast<std::uint32_t*>(to + i));
+  }
+}
+
+}  // namespace
+
+void widen_line(const Half* from, float* to, Index count) {
+  Index i = 0;
+  for (; converts_halves && i + lane_count<float> <= count; i += lane_count<float>) {
+    const auto halves = simd::BitCast(HalfLanes(), simd::LoadU(HalfBits(), &from[i].bits));
+    simd::StoreU(simd::PromoteTo(Lanes<float>(), halves), Lanes<float>(), to + i);
+  }
+  widen_line<Half, float>(from + i, to + i, count - i);
+}
+
+void narrow_line(const float* from, Half* to, Index count) {
+  Index i = 0;
+  for (; converts_halves && i + lane_count<float> <= count; i += lane_count<float>) {
+    const auto halves = simd::DemoteTo(HalfLanes(), simd::LoadU(Lanes<float>(), from + i));
+    simd::StoreU(simd::BitCast(HalfBits(), halves), HalfBits(), &to[i].bits);
+  }
+  narrow_line<float, Half>(from + i, to + i, count - i);
+}
+
+void transpose_bytes(int element_bytes, const void* from, Index from_pitch, void* to, Index to_pitch,
+                     Index rows, Index columns) {
+  switch (element_bytes) {
+    case 1: return transpose_as<std::uint8_t>(from, from_pitch, to, to_pitch, rows, columns);
+    case 2: return transpose_as<std::uint16_t>(from, from_pitch, to, to_pitch, rows, columns);
+    case 4: return transpose_as<std::uint32_t>(from, from_pitch, to, to_pitch, rows, columns);
+    default: return transpose_as<std::uint64_t>(from, from_pitch, to, to_pitch, rows, columns);
+  }
+}
+
+LineWriter::~LineWriter() {
+  if (!past_cache_) return;
+  flush();
+  hwy::FlushStream();
+}
+
+void LineWriter::append(const void* from, Index bytes) {
+  const auto* next = static_cast<const std::byte*>(from);
+  const auto put = [&](Index count) {
+    std::memcpy(piece<std::byte>(), next, count);
+    advance(count);
+    next += count;
+    bytes -= count;
+  };
+  if (past_cache_ && bytes >= least_drained) {
+    put(-end_ & (line_bytes - 1));
+    drain();
+    const Index whole = bytes & -line_bytes;
+    stream(to_, next, whole);
+    to_ += whole;
+    next += whole;
+    bytes -= whole;
+  }
+  put(bytes);
+}
+
+void LineWriter::drain() {
+  const Index whole = end_ & -line_bytes;
+  if (whole == 0) return;
+  std::byte* base = to_ - end_;
+  // The first line may belong in part to another thread's output.
+  const Index first = begin_ == 0 ? 0 : line_bytes;
+  if (begin_ != 0) std::memcpy(base + begin_, staged_ + begin_, line_bytes - begin_);
+  stream(base + first, staged_ + first, whole - first);
+  if (end_ != whole) std::memcpy(staged_, staged_ + whole, line_bytes);
+  begin_ = 0;
+  end_ -= whole;
+}
+
+void LineWriter::flush() {
+  if (!past_cache_) return;
+  drain();
+  if (end_ > begin_) std::memcpy(to_ - end_ + begin_, staged_ + begin_, end_ - begin_);
+}
+
+}  // namespace foveal

@@ -1,0 +1,37 @@
+// Several values moved by one instruction.
+#pragma once
+
+#include "backends/portable.hpp"
+
+namespace foveal {
+
+/// The widest access of a GPU thread, in bytes.
+inline constexpr int pack_bytes = 16;
+
+/// N values of T, N a power of two. Aligned so that a GPU moves them in 16-byte accesses.
+template <class T, int N>
+struct alignas(lesser<std::size_t>(sizeof(T) * N, pack_bytes)) [[gnu::may_alias]] Pack {
+  T values[N];
+
+  FOVEAL_FUNCTION T& operator[](int i) { return values[i]; }
+  FOVEAL_FUNCTION const T& operator[](int i) const { return values[i]; }
+};
+
+template <int N, class T>
+FOVEAL_FUNCTION bool is_pack_aligned(const T* pointer) {
+  return misalignment(pointer, alignof(Pack<T, N>)) == 0;
+}
+
+/// `from` must satisfy is_pack_aligned<N>.
+template <int N, class T>
+FOVEAL_FUNCTION Pack<T, N> load_pack(const T* from) {
+  return *reinterpret_cast<const Pack<T, N>*>(from);
+}
+
+/// `to` must satisfy is_pack_aligned<N>.
+template <class T, int N>
+FOVEAL_FUNCTION void store_pack(T* to, const Pack<T, N>& pack) {
+  *reinterpret_cast<Pack<T, N>*>(to) = pack;
+}
+
+}  // namespace foveal

@@ -1,0 +1,106 @@
+#include "backends/runtime.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "backends/kokkos.hpp"
+
+namespace foveal {
+namespace {
+
+constexpr std::array<std::string_view, 5> backend_names{"serial", "openmp", "cuda", "hip", "emulated"};
+
+std::optional<DeviceSpace>& cached_device_space() {
+  static std::optional<DeviceSpace> space;
+  return space;
+}
+
+#ifdef FOVEAL_GPU
+void require_gpu() {
+  int count = 0;
+  auto status = FOVEAL_GPU(GetDeviceCount)(&count);
+  if (status == FOVEAL_GPU(Success) && count == 0) status = FOVEAL_GPU(ErrorNoDevice);
+  // With one GPU there is no doubt which Kokkos will take, so a busy or broken one is caught here too.
+  if (status == FOVEAL_GPU(Success) && count == 1) status = FOVEAL_GPU(Free)(nullptr);
+  if (status == FOVEAL_GPU(Success)) return;
+  throw std::runtime_error(
+      "this Foveal was built for " + std::string(name_of(device_backend)) +
+      ", but this machine has no usable GPU (the driver says: " + FOVEAL_GPU(GetErrorString)(status) +
+      "). Run it where a GPU is visible, or use a host build of Foveal");
+}
+
+std::optional<DeviceInfo> describe_device() {
+  int device = 0;
+  GpuProperties properties{};
+  if (FOVEAL_GPU(GetDevice)(&device) != FOVEAL_GPU(Success) ||
+      FOVEAL_GPU(GetDeviceProperties)(&properties, device) != FOVEAL_GPU(Success)) {
+    throw std::runtime_error("the GPU does not report its properties");
+  }
+  return DeviceInfo{properties.name, properties.multiProcessorCount,
+                    static_cast<std::int64_t>(properties.totalGlobalMem), properties.l2CacheSize};
+}
+#else
+void require_gpu() {}
+std::optional<DeviceInfo> describe_device() { return std::nullopt; }
+#endif
+
+RuntimeInfo start() {
+  auto& space = cached_device_space();  // made before the exit handler, so that it outlives the handler
+  if (!Kokkos::is_initialized()) {
+    require_gpu();
+    initialize_kokkos_quietly();
+    std::atexit([] { Kokkos::finalize(); });
+  }
+  space.emplace();
+  Kokkos::push_finalize_hook([] { cached_device_space().reset(); });
+
+  constexpr int version = KOKKOS_VERSION;
+  constexpr long usual_cache_bytes = 16L << 20;
+  const long cache_bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
+  return {std::to_string(version / 10000) + "." + std::to_string(version / 100 % 100) + "." +
+              std::to_string(version % 100),
+          static_cast<int>(HostSpace().concurrency()), cache_bytes > 0 ? cache_bytes : usual_cache_bytes,
+          describe_device()};
+}
+
+}  // namespace
+
+std::string_view name_of(Backend backend) { return backend_names[static_cast<std::size_t>(backend)]; }
+
+std::optional<Backend> parse_backend(std::string_view name) {
+  if (name == "auto") return std::nullopt;
+  for (std::size_t i = 0; i < backend_names.size(); ++i) {
+    if (backend_names[i] == name) return static_cast<Backend>(i);
+  }
+  throw std::invalid_argument("unknown backend '" + std::string(name) +
+                              "'; use auto, cuda, hip, openmp or serial");
+}
+
+const std::vector<Backend>& built_backends() {
+  static const std::vector<Backend> backends = [] {
+    std::vector<Backend> list;
+    if (has_openmp) list.push_back(Backend::openmp);
+    list.push_back(Backend::serial);
+    list.insert(device_is_real ? list.begin() : list.end(), device_backend);
+    return list;
+  }();
+  return backends;
+}
+
+const RuntimeInfo& runtime_info() {
+  static const RuntimeInfo info = start();
+  return info;
+}
+
+void start_runtime() { runtime_info(); }
+
+const DeviceSpace& device_space() {
+  const auto& space = cached_device_space();
+  if (!space) throw std::logic_error("Foveal was called while Kokkos is not running");
+  return *space;
+}
+
+}  // namespace foveal

@@ -1,0 +1,76 @@
+// Samples, which remember where they came from, and ragged batches of them.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "core/tensor.hpp"
+
+namespace foveal {
+
+/// One input of a job.
+struct Source {
+  std::filesystem::path file;
+  std::string name;  // its relative path, which names it in messages and outputs
+};
+
+/// Takes a position along one axis of the source to the sample: source * scale + offset. Positions count
+/// pixel edges, so the first pixel spans [0, 1]. A flip makes the scale negative.
+struct AxisMap {
+  double scale = 1;
+  double offset = 0;
+  Index source_length = 0;  // 0 until a step changes the geometry
+};
+
+/// What has been done to a sample's geometry since it was read.
+struct Geometry {
+  AxisMap y;
+  AxisMap x;
+  bool only_resized = true;  // no crop, pad or flip
+  bool known = true;         // false where one map cannot tell: the images along N were treated differently
+};
+
+struct Sample {
+  Tensor tensor;
+  std::shared_ptr<const Source> source{};  // empty for arrays that a program passes in
+  Geometry geometry{};
+
+  /// For messages.
+  std::string_view name() const { return source ? std::string_view(source->name) : "the input"; }
+};
+
+/// Samples of one dtype, rank, layout and channel count, and of any sizes. A uniform tensor with an N axis is
+/// a batch of one sample.
+using Batch = std::vector<Sample>;
+
+/// Whether the two may share a batch.
+bool batches_with(const Tensor& a, const Tensor& b);
+
+/// Gives every sample dense memory out of one pooled block. Samples of one shape lie end to end, as one
+/// array.
+void allocate_samples(Context& context, Memory memory, Batch& batch);
+
+/// The same samples, dense and in `memory`; those that already are so are shared. `context` is the GPU's if
+/// either side is. The copies are complete on return wherever host memory is involved.
+Batch dense_in(Context& context, Memory memory, const Batch& batch);
+Tensor dense_in(Context& context, Memory memory, const Tensor& tensor);
+
+/// One sample's place in each of several batches: the inputs or the outputs of an op, in port order.
+template <class BatchType>
+class SampleRow {
+ public:
+  SampleRow(std::span<BatchType> batches, std::size_t sample) : batches_(batches), sample_(sample) {}
+
+  std::size_t size() const { return batches_.size(); }
+  auto& operator[](std::size_t port) const { return batches_[port][sample_]; }
+
+ private:
+  std::span<BatchType> batches_;
+  std::size_t sample_;
+};
+
+using Inputs = SampleRow<const Batch>;
+using Outputs = SampleRow<Batch>;
+
+}  // namespace foveal

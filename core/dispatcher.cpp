@@ -1,0 +1,200 @@
+#include "core/dispatcher.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/suggest.hpp"
+
+namespace foveal {
+namespace {
+
+void check_inputs(std::span<const Batch> inputs) {
+  for (const Batch& batch : inputs) {
+    if (batch.size() != inputs[0].size()) {
+      throw UsageError("the inputs are batches of {} and of {} samples", inputs[0].size(), batch.size());
+    }
+    for (const Sample& sample : batch) {
+      if (!batches_with(sample.tensor, batch[0].tensor)) {
+        throw UsageError("a batch needs one dtype, layout, channel count and memory, but holds {} and {}",
+                         to_string(batch[0].tensor), to_string(sample.tensor));
+      }
+    }
+  }
+}
+
+bool is_ready(const Op& op, const Context& context, const Batch& batch) {
+  return std::ranges::all_of(batch, [&](const Sample& sample) {
+    return sample.tensor.memory == context.memory() && (op.reads_strides() || sample.tensor.is_dense());
+  });
+}
+
+// The addresses from a tensor's lowest byte to just past its highest.
+std::pair<std::intptr_t, std::intptr_t> reach(const Tensor& tensor) {
+  auto low = reinterpret_cast<std::intptr_t>(tensor.data);
+  auto high = low + size_of(tensor.dtype);
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    const Index span = (tensor.shape[axis] - 1) * tensor.strides[axis] * size_of(tensor.dtype);
+    (span < 0 ? low : high) += span;
+  }
+  return {low, high};
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  return a.size() > 0 && b.size() > 0 && reach(a).first < reach(b).second && reach(b).first < reach(a).second;
+}
+
+void check_given_output(const Op& op, const Context& context, Inputs inputs, const Tensor& given,
+                        const Tensor& wanted) {
+  if (given.dtype != wanted.dtype || given.shape != wanted.shape) {
+    throw UsageError("the result is {}, but the output given for it is {}", to_string(wanted),
+                     to_string(given));
+  }
+  if (!given.is_dense() || given.memory != context.memory()) {
+    throw UsageError("an output must be dense and in the memory of the {} backend",
+                     name_of(context.backend()));
+  }
+  for (std::size_t port = 0; port < inputs.size(); ++port) {
+    const Tensor& input = inputs[port].tensor;
+    const bool in_place =
+        port == 0 && op.runs_in_place() && input.data == given.data && input.bytes() == given.bytes();
+    if (!in_place && overlap(input, given)) throw UsageError("an output overlaps an input");
+  }
+}
+
+void check_count(const Schema& schema, const char* what, std::span<const Port> ports, PortCount allowed,
+                 std::size_t count) {
+  if (count >= allowed.least && count <= allowed.most) return;
+  const std::string range = allowed.least == allowed.most
+                                ? fmt::format("{}", allowed.most)
+                                : fmt::format("{} to {}", allowed.least, allowed.most);
+  throw UsageError("{} has {} {}{} ({}), not {}", schema.name, range, what, allowed.most == 1 ? "" : "s",
+                   fmt::join(names_of(ports), ", "), count);
+}
+
+// Gives an op's complaints its name.
+template <class Body>
+void as_op(std::string_view name, const Body& body) {
+  try {
+    body();
+  } catch (const UsageError& error) {
+    throw UsageError("{}: {}", name, error.what());
+  }
+}
+
+}  // namespace
+
+Context& choose_context(std::optional<Backend> backend) {
+  return Context::of(backend.value_or(built_backends().front()));
+}
+
+Context& choose_context(std::optional<Backend> backend, Memory memory) {
+  const auto reads_it = [&](Backend candidate) { return is_gpu(candidate) == (memory == Memory::device); };
+  return Context::of(backend ? *backend : *std::ranges::find_if(built_backends(), reads_it));
+}
+
+std::size_t tensors_at(const Port& port, const Parameters& parameters) {
+  return port.counted_by.empty() ? 1 : parameters.list(port.counted_by).size();
+}
+
+PortCount count_ports(std::span<const Port> ports, const Parameters& parameters) {
+  PortCount count;
+  for (const Port& port : ports) {
+    count.most += tensors_at(port, parameters);
+    if (!port.optional) count.least = count.most;
+  }
+  return count;
+}
+
+std::vector<Batch> infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count) {
+  std::vector<Batch> outputs(output_count);
+  for (Batch& batch : outputs) {
+    batch.reserve(inputs[0].size());
+    for (const Sample& first : inputs[0]) batch.push_back({{}, first.source, first.geometry});
+  }
+  for (std::size_t i = 0; i < inputs[0].size(); ++i) op.infer({inputs, i}, {outputs, i});
+  return outputs;
+}
+
+void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::span<Batch> outputs) {
+  check_inputs(inputs);
+  std::vector<Batch> results = infer_outputs(op, inputs, outputs.size());
+
+  std::vector<Batch> moved;
+  if (!std::ranges::all_of(inputs, [&](const Batch& batch) { return is_ready(op, context, batch); })) {
+    for (const Batch& batch : inputs) {
+      Context& mover =
+          batch[0].tensor.memory == Memory::device ? choose_context({}, Memory::device) : context;
+      moved.push_back(dense_in(mover, context.memory(), batch));
+    }
+    inputs = moved;
+  }
+
+  bool has_work = false;
+  for (std::size_t port = 0; port < outputs.size(); ++port) {
+    const Batch& given = outputs[port];
+    if (given.empty()) allocate_samples(context, context.memory(), results[port]);
+    if (!given.empty() && given.size() != results[port].size()) {
+      throw UsageError("there are {} samples, but outputs for {}", results[port].size(), given.size());
+    }
+    for (std::size_t i = 0; i < results[port].size(); ++i) {
+      Tensor& result = results[port][i].tensor;
+      has_work = has_work || result.size() > 0;
+      if (given.empty()) continue;
+      check_given_output(op, context, {inputs, i}, given[i].tensor, result);
+      result.memory = given[i].tensor.memory;
+      result.data = given[i].tensor.data;
+      result.owner = given[i].tensor.owner;
+    }
+  }
+  if (has_work) op.run(context, inputs, results);
+  std::ranges::move(results, outputs.begin());
+}
+
+std::shared_ptr<const Op> make_op(std::string_view name, const Arguments& arguments, std::size_t input_count,
+                                  std::size_t& output_count) {
+  const Definition& definition = Registry::find(name);
+  const Schema& schema = definition.schema;
+  if (!definition.make_op) throw UsageError("{} reads or writes files, so it runs only in a pipeline", name);
+  std::shared_ptr<const Op> op;
+  PortCount inputs;
+  PortCount outputs;
+  as_op(name, [&] {
+    const Parameters parameters(schema, arguments);
+    op = definition.make_op(parameters);
+    inputs = count_ports(schema.inputs, parameters);
+    outputs = count_ports(schema.outputs, parameters);
+  });
+  if (output_count == 0) output_count = outputs.least;
+  check_count(schema, "input", schema.inputs, inputs, input_count);
+  check_count(schema, "output", schema.outputs, {1, outputs.most}, output_count);
+  return op;
+}
+
+std::vector<Tensor> call(std::string_view name, const std::vector<Tensor>& inputs, const Arguments& arguments,
+                         const CallOptions& options) {
+  std::size_t output_count = std::max(options.output_count, options.outputs.size());
+  const auto op = make_op(name, arguments, inputs.size(), output_count);
+  std::vector<Batch> batches(inputs.size() + output_count);
+  for (std::size_t i = 0; i < inputs.size(); ++i) batches[i].push_back({inputs[i]});
+  const auto outputs = std::span(batches).subspan(inputs.size());
+  for (std::size_t i = 0; i < options.outputs.size(); ++i) outputs[i].push_back({options.outputs[i]});
+
+  Context& context = choose_context(options.backend, inputs.at(0).memory);
+  as_op(name, [&] { run_op(*op, context, std::span(batches).first(inputs.size()), outputs); });
+  std::vector<Tensor> results;
+  results.reserve(output_count);
+  for (Batch& batch : outputs) results.push_back(std::move(batch[0].tensor));
+  return results;
+}
+
+std::vector<Batch> call_batched(std::string_view name, Context& context, std::span<const Batch> inputs,
+                                const Arguments& arguments, std::size_t output_count) {
+  const auto op = make_op(name, arguments, inputs.size(), output_count);
+  std::vector<Batch> outputs(output_count);
+  as_op(name, [&] { run_op(*op, context, inputs, outputs); });
+  return outputs;
+}
+
+}  // namespace foveal

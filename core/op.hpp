@@ -1,0 +1,65 @@
+// The three things that a step can be: an op that computes, a reader or a writer.
+#pragma once
+
+#include <optional>
+
+#include "core/batch.hpp"
+#include "core/parameters.hpp"
+
+namespace foveal {
+
+/// An op with its parameters set. Its constructor takes `const Parameters&` and throws ParameterError for
+/// whatever the schema alone cannot catch.
+///
+/// Inputs come in port order: a counted port's tensors one after another, and absent optional ports left out.
+/// There are as many outputs as were asked for, the first ones of the schema, and at least one.
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  /// The shape rule, for one sample: sets each output's tensor with Tensor::describe, and throws UsageError
+  /// for inputs that do not fit. It sees no data. Outputs arrive with the first input's source and geometry.
+  virtual void infer(Inputs inputs, Outputs outputs) const = 0;
+
+  /// Fills the outputs, in one launch where it can. All tensors have passed `infer`, lie in the context's
+  /// memory and are dense. Some, but not all, outputs may be empty. Any may be aligned to its element only.
+  virtual void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const = 0;
+
+  /// Whether `run` reads inputs of any strides, so that they need not be made dense first.
+  virtual bool reads_strides() const { return false; }
+
+  /// Whether the first output may be the very memory of the first input.
+  virtual bool runs_in_place() const { return false; }
+};
+
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  /// The job's inputs, in an order that depends on their names alone. Throws UsageError if there are none.
+  virtual std::vector<Source> list() const = 0;
+
+  /// One tensor for each output port, in host memory from `context`. Called on several threads at once.
+  /// Throws InputError.
+  virtual std::vector<Tensor> read(const Source& source, Context& context) const = 0;
+
+  /// Tensors without data, as `read` might give them, that differ in all that files can differ in. A step
+  /// that refuses them all with the same words can accept no file, which is then reported before any work.
+  virtual std::vector<std::vector<Tensor>> examples() const { return {}; }
+};
+
+class Writer {
+ public:
+  virtual ~Writer() = default;
+
+  /// The file that this input's result goes to, if it has one of its own.
+  virtual std::optional<std::filesystem::path> destination(const Source& source) const = 0;
+
+  /// Throws UsageError for a sample that cannot be written. It sees no data.
+  virtual void check(Inputs /*inputs*/) const {}
+
+  /// The tensors are dense and in host memory. Called on several threads at once. A failure ends the run.
+  virtual void write(Inputs inputs) = 0;
+};
+
+}  // namespace foveal

@@ -1,0 +1,51 @@
+#include "core/parameters.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/suggest.hpp"
+
+namespace foveal {
+namespace {
+
+[[noreturn]] void refuse_unknown(const Schema& schema, const std::string& name) {
+  const auto names = names_of(schema.parameters);
+  std::string advice = suggest(name, names);
+  if (advice.empty())
+    advice = names.empty() ? "; it has none" : fmt::format("; it has {}", fmt::join(names, ", "));
+  throw ParameterError(name, "{} has no parameter '{}'{}", schema.name, name, advice);
+}
+
+}  // namespace
+
+Parameters::Parameters(const Schema& schema, std::span<const Argument> arguments)
+    : schema_(&schema), values_(schema.parameters.size()) {
+  for (const Argument& argument : arguments) {
+    const std::size_t i = position(argument.name);
+    if (i == values_.size()) refuse_unknown(schema, argument.name);
+    if (!values_[i].empty()) throw ParameterError(argument.name, "{} is given twice", argument.name);
+    values_[i] = convert(schema.parameters[i], argument.value);
+  }
+  for (std::size_t i = 0; i < values_.size(); ++i) {
+    const Parameter& parameter = schema.parameters[i];
+    if (!values_[i].empty()) continue;
+    if (parameter.required)
+      throw ParameterError(parameter.name, "{} is missing ({})", parameter.name, parameter.help);
+    if (!parameter.fallback.empty()) values_[i] = convert(parameter, parameter.fallback);
+  }
+}
+
+const Value& Parameters::operator[](std::string_view name) const { return values_.at(position(name)); }
+
+std::size_t Parameters::position(std::string_view name) const {
+  return std::ranges::find(schema_->parameters, name, &Parameter::name) - schema_->parameters.begin();
+}
+
+std::size_t Parameters::word_index(std::string_view name) const {
+  const auto& words = schema_->parameters.at(position(name)).words;
+  return std::ranges::find(words, text(name)) - words.begin();
+}
+
+}  // namespace foveal

@@ -1,0 +1,78 @@
+#include "core/pipeline/destinations.hpp"
+
+#include <unordered_map>
+
+#include "core/error.hpp"
+
+namespace foveal {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Spells each directory entry one way. A folder is resolved once, however many files it holds.
+class EntryNames {
+ public:
+  std::string operator()(const fs::path& file) {
+    const auto [folder, is_new] = folders_.try_emplace(file.parent_path().native());
+    if (is_new) folder->second = fs::weakly_canonical(fs::absolute(file).parent_path());
+    return (folder->second / file.filename()).native();
+  }
+
+ private:
+  std::unordered_map<std::string, fs::path> folders_;
+};
+
+template <class Body>
+void for_each_destination(const Graph& graph, std::span<const Source> sources, const Body& body) {
+  for (const Step& step : graph.steps) {
+    if (!step.writer) continue;
+    for (const Source& source : sources) {
+      if (const auto destination = step.writer->destination(source)) body(step, source, *destination);
+    }
+  }
+}
+
+}  // namespace
+
+void check_destinations_distinct(const Graph& graph, std::span<const Source> sources) {
+  struct Claim {
+    const Source* source;
+    const Step* writer;  // none for the input itself
+  };
+  EntryNames entry_name;
+  std::unordered_map<std::string, Claim> claims;
+  for (const Source& source : sources) {
+    claims.try_emplace(entry_name(source.file), Claim{&source, nullptr});
+    std::error_code broken;  // a dangling link is reported when it is read
+    if (fs::is_symlink(source.file, broken)) {
+      claims.try_emplace(fs::canonical(source.file, broken).native(), Claim{&source, nullptr});
+    }
+  }
+  for_each_destination(
+      graph, sources, [&](const Step& step, const Source& source, const fs::path& destination) {
+        const auto [entry, is_new] = claims.try_emplace(entry_name(destination), Claim{&source, &step});
+        if (is_new) return;
+        const Claim& earlier = entry->second;
+        if (earlier.writer == nullptr) {
+          throw UsageError("{}: {} would replace an input; write to another folder", step.where,
+                           destination.string());
+        }
+        if (earlier.writer != &step) {
+          throw UsageError("{}: an earlier step also writes {}; give each writer its own folder", step.where,
+                           destination.string());
+        }
+        throw UsageError("{}: {} and {} would both be written to {}; rename one of them", step.where,
+                         earlier.source->name, source.name, destination.string());
+      });
+}
+
+void check_destinations_new(const Graph& graph, std::span<const Source> sources) {
+  for_each_destination(graph, sources, [](const Step& step, const Source&, const fs::path& destination) {
+    if (fs::exists(fs::symlink_status(destination))) {
+      throw UsageError("{}: {} exists already; pass --overwrite to replace it, or write to another folder",
+                       step.where, destination.string());
+    }
+  });
+}
+
+}  // namespace foveal

@@ -1,0 +1,14 @@
+// The checks that keep a run from destroying files.
+#pragma once
+
+#include "core/pipeline/graph.hpp"
+
+namespace foveal {
+
+/// Throws UsageError if two results would share a file, or a result would replace one of the inputs.
+void check_destinations_distinct(const Graph& graph, std::span<const Source> sources);
+
+/// Throws UsageError if a result would replace any file.
+void check_destinations_new(const Graph& graph, std::span<const Source> sources);
+
+}  // namespace foveal

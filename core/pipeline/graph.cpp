@@ -1,0 +1,171 @@
+#include "core/pipeline/graph.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/dispatcher.hpp"
+#include "core/error.hpp"
+#include "core/suggest.hpp"
+
+namespace foveal {
+namespace {
+
+std::string where(const StepDescription& step, std::size_t number, const std::string& key) {
+  const auto found = step.key_places.find(key);
+  const std::string& place = found == step.key_places.end() ? step.place : found->second;
+  return fmt::format("{}{}step {} ({})", place, place.empty() ? "" : ": ", number, step.op);
+}
+
+// Mistakes are thrown as ParameterError, whose name is the key that the message should point at.
+class GraphBuilder {
+ public:
+  void add(const StepDescription& description, std::size_t number) {
+    const Definition& definition = find(description.op);
+    const Parameters parameters(definition.schema, description.arguments);
+    Step step{description.op, where(description, number, "")};
+    step.backend = description.backend;
+    if (definition.make_reader && number > 1)
+      throw UsageError("a pipeline has one reader, as its first step");
+    if (definition.make_op) step.op = definition.make_op(parameters);
+    if (definition.make_reader) step.reader = definition.make_reader(parameters);
+    if (definition.make_writer) step.writer = definition.make_writer(parameters);
+
+    step.inputs = description.in ? named_inputs(*description.in, parameters) : implied_inputs(parameters);
+    step.outputs = step.writer ? step.inputs : new_outputs(definition.schema, number);
+    if (step.reader) graph_.sources = step.outputs;
+    if (description.out) name_outputs(*description.out, step.outputs);
+    const std::size_t wanted =
+        step.op ? count_ports(definition.schema.outputs, parameters).least : step.outputs.size();
+    graph_.results.assign(step.outputs.begin(), step.outputs.end());
+    graph_.results.resize(std::max(wanted, description.out ? description.out->size() : 0));
+    graph_.steps.push_back(std::move(step));
+  }
+
+  /// Drops the trailing outputs that nothing reads, so that ops do not compute them.
+  Graph finish() {
+    std::set<int> read(graph_.results.begin(), graph_.results.end());
+    for (const Step& step : graph_.steps) read.insert(step.inputs.begin(), step.inputs.end());
+    for (Step& step : graph_.steps) {
+      while (step.op && step.outputs.size() > 1 && !read.contains(step.outputs.back()))
+        step.outputs.pop_back();
+    }
+    return std::move(graph_);
+  }
+
+ private:
+  static const Definition& find(const std::string& op) {
+    try {
+      return Registry::find(op);
+    } catch (const UsageError& error) {
+      throw ParameterError("op", "{}", error.what());
+    }
+  }
+
+  int new_value(std::string name) {
+    graph_.value_names.push_back(std::move(name));
+    return static_cast<int>(graph_.value_names.size()) - 1;
+  }
+
+  std::vector<int> new_outputs(const Schema& schema, std::size_t number) {
+    std::vector<int> values;
+    values.reserve(schema.outputs.size());
+    for (const Port& port : schema.outputs)
+      values.push_back(new_value(fmt::format("{}.{}", number, port.name)));
+    return values;
+  }
+
+  void name_outputs(const std::vector<std::string>& names, const std::vector<int>& values) {
+    if (names.size() > values.size()) {
+      throw ParameterError("out", "out has {} names, but the step has {} output(s)", names.size(),
+                           values.size());
+    }
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (!named_.emplace(names[i], values[i]).second)
+        throw ParameterError("out", "the name '{}' is taken", names[i]);
+      graph_.value_names[values[i]] = names[i];
+    }
+  }
+
+  std::vector<int> implied_inputs(const Parameters& parameters) {
+    const std::size_t count = count_ports(parameters.schema().inputs, parameters).least;
+    if (graph_.steps.empty()) {
+      for (std::size_t i = 0; i < count; ++i)
+        graph_.sources.push_back(new_value(fmt::format("input{}", i + 1)));
+      return graph_.sources;
+    }
+    std::vector<int> values = graph_.steps.back().outputs;
+    if (values.size() < count) {
+      throw UsageError("it needs {} inputs, but the step before gives {}; name them with `in`", count,
+                       values.size());
+    }
+    values.resize(count);
+    return values;
+  }
+
+  int value_named(const std::string& name) const {
+    if (const auto found = named_.find(name); found != named_.end()) return found->second;
+    std::vector<std::string> names;
+    for (const auto& entry : named_) names.push_back(entry.first);
+    throw ParameterError("in", "no earlier step has '{}' as its `out`{}", name, suggest(name, names));
+  }
+
+  std::vector<int> named_inputs(const std::vector<Connection>& connections,
+                                const Parameters& parameters) const {
+    const auto& ports = parameters.schema().inputs;
+    const auto port_names = names_of(ports);
+    std::vector<std::vector<int>> at_port(ports.size());
+    std::size_t next = 0;
+    for (const Connection& connection : connections) {
+      for (const std::string& name : connection.names) {
+        while (next < ports.size() && at_port[next].size() >= tensors_at(ports[next], parameters)) ++next;
+        const std::size_t port = connection.port.empty()
+                                     ? next
+                                     : std::ranges::find(port_names, connection.port) - port_names.begin();
+        if (port == ports.size()) {
+          throw ParameterError("in", "there is no input port for '{}'; the ports are [{}]{}", name,
+                               fmt::join(port_names, ", "), suggest(connection.port, port_names));
+        }
+        at_port[port].push_back(value_named(name));
+      }
+    }
+    std::vector<int> values;
+    for (std::size_t port = 0; port < ports.size(); ++port) {
+      const auto given = [](const std::vector<int>& list) { return !list.empty(); };
+      if (ports[port].optional && std::none_of(&at_port[port], at_port.data() + ports.size(), given)) break;
+      const std::size_t wanted = tensors_at(ports[port], parameters);
+      if (at_port[port].size() != wanted) {
+        const std::string& counter = ports[port].counted_by;
+        throw ParameterError("in", "port {} takes {} input(s){}, but has {}", ports[port].name, wanted,
+                             counter.empty() ? "" : ", one for each entry of " + counter,
+                             at_port[port].size());
+      }
+      values.insert(values.end(), at_port[port].begin(), at_port[port].end());
+    }
+    return values;
+  }
+
+  Graph graph_;
+  std::map<std::string, int> named_;
+};
+
+}  // namespace
+
+Graph build_graph(const PipelineDescription& description) {
+  if (description.steps.empty()) throw UsageError("the pipeline has no steps");
+  GraphBuilder builder;
+  for (std::size_t number = 1; number <= description.steps.size(); ++number) {
+    const StepDescription& step = description.steps[number - 1];
+    try {
+      builder.add(step, number);
+    } catch (const ParameterError& error) {
+      throw UsageError("{}: {}", where(step, number, error.parameter()), error.what());
+    } catch (const UsageError& error) {
+      throw UsageError("{}: {}", where(step, number, ""), error.what());
+    }
+  }
+  return builder.finish();
+}
+
+}  // namespace foveal

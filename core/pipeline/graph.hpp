@@ -1,0 +1,32 @@
+// A pipeline whose steps are checked against their schemas and joined by numbered values.
+#pragma once
+
+#include "core/pipeline/description.hpp"
+#include "core/registry.hpp"
+
+namespace foveal {
+
+/// Exactly one of `op`, `reader` and `writer` is set.
+struct Step {
+  std::string name;   // the op's
+  std::string where;  // starts a message: "detect.yaml:14:11: step 4 (normalize)"
+  std::shared_ptr<const Op> op{};
+  std::shared_ptr<const Reader> reader{};
+  std::shared_ptr<Writer> writer{};
+  std::vector<int> inputs{};
+  std::vector<int> outputs{};  // a writer's are its inputs
+  std::optional<Backend> backend{};
+};
+
+/// A reader, if there is one, is the first step. Without one, the caller supplies the first step's inputs.
+struct Graph {
+  std::vector<Step> steps;
+  std::vector<std::string> value_names{};
+  std::vector<int> sources{};  // the values that the reader or the caller gives
+  std::vector<int> results{};  // the last step's outputs
+};
+
+/// Throws UsageError, with the place of the mistake.
+Graph build_graph(const PipelineDescription& description);
+
+}  // namespace foveal

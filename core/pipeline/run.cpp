@@ -1,0 +1,150 @@
+#include "core/pipeline/run.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/dispatcher.hpp"
+#include "core/error.hpp"
+#include "core/pipeline/destinations.hpp"
+
+namespace foveal {
+namespace {
+
+class Timer {
+ public:
+  explicit Timer(double& total) : total_(total) {}
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer() { total_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  double& total_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+struct Loaded {
+  std::vector<Batch> ports;  // of one sample each; none if reading failed
+  std::string problem;
+};
+
+Loaded load(const Plan& plan, const Source& source) {
+  Loaded loaded;
+  try {
+    const auto shared = std::make_shared<const Source>(source);
+    for (Tensor& tensor : plan.graph().steps.front().reader->read(source, plan.context())) {
+      loaded.ports.push_back({{std::move(tensor), shared}});
+    }
+    plan.infer(loaded.ports);
+  } catch (const InputError& error) {
+    loaded.problem = error.what();
+  } catch (const UsageError& error) {
+    loaded.problem = error.what();
+  }
+  return loaded;
+}
+
+void join(std::vector<std::vector<Batch>>& batches, std::vector<Batch> ports) {
+  const auto alike = [](const Batch& a, const Batch& b) { return batches_with(a[0].tensor, b[0].tensor); };
+  for (std::vector<Batch>& batch : batches) {
+    if (!std::ranges::equal(batch, ports, alike)) continue;
+    for (std::size_t port = 0; port < ports.size(); ++port) batch[port].push_back(std::move(ports[port][0]));
+    return;
+  }
+  batches.push_back(std::move(ports));
+}
+
+std::vector<Source> sources_to_do(const Graph& graph, const RunOptions& options) {
+  const Step& first = graph.steps.front();
+  if (!first.reader) throw UsageError("{}: a pipeline must start with a reader", first.where);
+  if (options.shard < 0 || options.shard >= options.shard_count) {
+    throw UsageError("there is no shard {} of {}; shards count from 0", options.shard, options.shard_count);
+  }
+  std::vector<Source> all;
+  try {
+    all = first.reader->list();
+  } catch (const UsageError& error) {
+    throw UsageError("{}: {}", first.where, error.what());
+  }
+  check_destinations_distinct(graph, all);
+  const Index count = std::min(std::ssize(all), options.limit.value_or(std::ssize(all)));
+  std::vector<Source> own;
+  for (Index i = options.shard; i < count; i += options.shard_count) own.push_back(std::move(all[i]));
+  if (!options.overwrite) check_destinations_new(graph, own);
+  return own;
+}
+
+// Each writer's inputs, in host memory.
+std::vector<std::pair<Writer*, std::vector<Batch>>> download(const Plan& plan, const Values& values) {
+  std::vector<std::pair<Writer*, std::vector<Batch>>> writes;
+  for (const Step& step : plan.graph().steps) {
+    if (!step.writer) continue;
+    std::vector<Batch> inputs = select(values, step.inputs);
+    for (Batch& batch : inputs)
+      batch = dense_in(choose_context({}, batch[0].tensor.memory), Memory::host, batch);
+    writes.emplace_back(step.writer.get(), std::move(inputs));
+  }
+  plan.context().wait();
+  return writes;
+}
+
+void process(const Plan& plan, std::vector<Batch> sources, RunReport& report) {
+  const auto count = std::ssize(sources.front());
+  std::vector<std::pair<Writer*, std::vector<Batch>>> writes;
+  {
+    const Timer timer(report.compute_seconds);
+    writes = download(plan, plan.execute(std::move(sources)));
+  }
+  if (!writes.empty()) {
+    const Timer timer(report.write_seconds);
+    plan.context().run_tasks({"foveal::write", "one task a sample"}, count, [&](Index sample) {
+      for (const auto& [writer, inputs] : writes) writer->write({inputs, static_cast<std::size_t>(sample)});
+    });
+  }
+  report.done += count;
+}
+
+}  // namespace
+
+std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const Source> sources,
+                                             FunctionRef<const Failure&, bool> on_failure) {
+  std::vector<Loaded> loaded(sources.size());
+  plan.context().run_tasks({"foveal::read", "one task a file"}, std::ssize(sources),
+                           [&](Index i) { loaded[i] = load(plan, sources[i]); });
+  std::vector<std::vector<Batch>> batches;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    if (loaded[i].problem.empty()) {
+      join(batches, std::move(loaded[i].ports));
+    } else {
+      on_failure({sources[i].name, loaded[i].problem}, !loaded[i].ports.empty());
+    }
+  }
+  return batches;
+}
+
+void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report) {
+  const std::vector<Source> sources = sources_to_do(plan.graph(), options);
+  report.inputs = std::ssize(sources);
+  std::optional<std::string> first_misfit;
+  const auto skip = [&](const Failure& failure, bool was_read) {
+    if (was_read && !first_misfit) first_misfit = failure.reason;
+    if (plan.on_error() == OnError::stop) {
+      throw std::runtime_error(fmt::format("{}: {} (on_error is stop)", failure.name, failure.reason));
+    }
+    report.skipped.push_back(failure);
+    if (options.on_failure) options.on_failure(failure);
+  };
+
+  for (Index start = 0; start < report.inputs; start += plan.batch_size()) {
+    std::vector<std::vector<Batch>> batches;
+    {
+      const Timer timer(report.read_seconds);
+      batches = read_batches(
+          plan, std::span(sources).subspan(start, std::min(plan.batch_size(), report.inputs - start)), skip);
+    }
+    for (std::vector<Batch>& batch : batches) process(plan, std::move(batch), report);
+  }
+  if (report.done == 0 && first_misfit)
+    throw UsageError("the pipeline fits none of its inputs: {}", *first_misfit);
+}
+
+}  // namespace foveal

@@ -1,0 +1,40 @@
+// Runs a plan over its reader's files: read, compute, write, a batch at a time.
+#pragma once
+
+#include "core/pipeline/plan.hpp"
+
+namespace foveal {
+
+struct Failure {
+  std::string name;  // the input's
+  std::string reason;
+};
+
+struct RunOptions {
+  Index shard = 0;  // this run takes every `shard_count`-th input, from this one on
+  Index shard_count = 1;
+  std::optional<Index> limit{};  // of the whole job's inputs, before sharding
+  bool overwrite = false;
+  std::function<void(const Failure&)> on_failure{};  // told of each skipped input as it is found
+};
+
+struct RunReport {
+  Index inputs = 0;  // of this shard
+  Index done = 0;
+  std::vector<Failure> skipped;
+  double read_seconds = 0;
+  double compute_seconds = 0;  // with transfers
+  double write_seconds = 0;
+};
+
+/// Throws UsageError if the job is wrong, and then has written nothing. That includes a pipeline that fits
+/// none of its inputs. Any other exception means that the run failed; `report` then tells how far it came.
+void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report);
+
+/// Reads `sources` on the host's threads, and sorts those that the plan accepts into batches that can run:
+/// each element is an argument for Plan::execute. The others go to `on_failure`, with whether they could be
+/// read.
+std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const Source> sources,
+                                             FunctionRef<const Failure&, bool> on_failure);
+
+}  // namespace foveal
