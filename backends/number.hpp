@@ -86,6 +86,7 @@ FOVEAL_FUNCTION Real widen(T value) {
 /// Rounds half to even and limits the result to [low, high]. NaN gives 0.
 template <class Real>
 FOVEAL_FUNCTION Real round_within(Real value, Real low, Real high) {
+  // NOLINTNEXTLINE(misc-redundant-expression): the comparison is false for NaN alone
   return std::rint(clamped(value == value ? value : Real{0}, low, high));
 }
 
