@@ -1,0 +1,53 @@
+#include "ops/io/input_file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "core/error.hpp"
+
+namespace foveal {
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+InputFile::InputFile(const std::filesystem::path& file)
+    : descriptor_(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) throw InputError("cannot be opened: {}", last_error());
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(descriptor_);
+    throw InputError("is {}, not a file", S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+  }
+  remaining_ = status.st_size;
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+void InputFile::read(void* to, Index bytes) {
+  for (Index done = 0; done < bytes;) {
+    const ssize_t count = ::read(descriptor_, static_cast<char*>(to) + done, bytes - done);
+    if (count == 0) throw InputError("the file is cut short");
+    if (count > 0) {
+      done += count;
+    } else if (errno != EINTR) {
+      throw InputError("cannot be read: {}", last_error());
+    }
+  }
+  remaining_ -= bytes;
+}
+
+std::string InputFile::read_up_to(Index bytes) {
+  std::string text(std::min(bytes, remaining_), '\0');
+  read(text.data(), std::ssize(text));
+  return text;
+}
+
+}  // namespace foveal
