@@ -1,30 +1,20 @@
 #include "core/parameters.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/error.hpp"
 #include "core/suggest.hpp"
 
 namespace foveal {
-namespace {
-
-[[noreturn]] void refuse_unknown(const Schema& schema, const std::string& name) {
-  const auto names = names_of(schema.parameters);
-  std::string advice = suggest(name, names);
-  if (advice.empty())
-    advice = names.empty() ? "; it has none" : fmt::format("; it has {}", fmt::join(names, ", "));
-  throw ParameterError(name, "{} has no parameter '{}'{}", schema.name, name, advice);
-}
-
-}  // namespace
 
 Parameters::Parameters(const Schema& schema, std::span<const Argument> arguments)
     : schema_(&schema), values_(schema.parameters.size()) {
   for (const Argument& argument : arguments) {
     const std::size_t i = position(argument.name);
-    if (i == values_.size()) refuse_unknown(schema, argument.name);
+    if (i == values_.size()) {
+      throw ParameterError(argument.name, "{} has no parameter '{}'{}", schema.name, argument.name,
+                           suggest_or_list(argument.name, names_of(schema.parameters)));
+    }
     if (!values_[i].empty()) throw ParameterError(argument.name, "{} is given twice", argument.name);
     values_[i] = convert(schema.parameters[i], argument.value);
   }

@@ -1,5 +1,7 @@
 #include "core/suggest.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 #include <numeric>
@@ -37,6 +39,12 @@ std::string suggest(std::string_view typed, std::span<const std::string> names) 
     }
   }
   return nearest == nullptr ? "" : "; did you mean '" + *nearest + "'?";
+}
+
+std::string suggest_or_list(std::string_view typed, std::span<const std::string> names) {
+  if (names.empty()) return "; it has none";
+  const std::string advice = suggest(typed, names);
+  return advice.empty() ? fmt::format("; it has {}", fmt::join(names, ", ")) : advice;
 }
 
 }  // namespace foveal

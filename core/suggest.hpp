@@ -10,6 +10,9 @@ namespace foveal {
 /// "; did you mean 'x'?" for the name nearest to `typed`, or nothing if none is near.
 std::string suggest(std::string_view typed, std::span<const std::string> names);
 
+/// The same, but "; it has x, y" if none is near.
+std::string suggest_or_list(std::string_view typed, std::span<const std::string> names);
+
 /// The `name` members of `items`.
 template <class Range>
 std::vector<std::string> names_of(const Range& items) {
