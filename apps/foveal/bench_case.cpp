@@ -1,0 +1,294 @@
+#include "apps/foveal/bench_case.hpp"
+
+#include <chrono>
+#include <map>
+#include <sstream>
+
+#include "apps/foveal/bench_data.hpp"
+#include "backends/stopwatch.hpp"
+#include "core/dispatcher.hpp"
+#include "core/error.hpp"
+#include "core/pipeline/load.hpp"
+#include "core/pipeline/plan.hpp"
+#include "ops/io/npy.hpp"
+
+namespace foveal::command {
+namespace {
+
+using Batches = std::vector<Batch>;
+
+Dims parse_shape(const std::string& text) {
+  Dims shape;
+  std::istringstream lengths(text + 'x');
+  for (std::string length; std::getline(lengths, length, 'x');) {
+    shape.push_back(integer_option("each length in a --shape such as 8x3x640x640", length, 0));
+  }
+  return shape;
+}
+
+// The i-th --shape, without data. One --dtype or --layout serves all shapes; the layout, those of its rank.
+Tensor typed_input(const BenchCase& options, std::size_t i, DType usual_dtype) {
+  const auto value = [&](const Words& values, const char* option) {
+    if (values.size() > 1 && values.size() != options.shapes.size()) {
+      throw UsageError("give {} once, or once for each --shape", option);
+    }
+    return values.empty() ? "" : values[std::min(i, values.size() - 1)];
+  };
+  const Dims shape = parse_shape(options.shapes[i]);
+  const std::string dtype = value(options.dtypes, "--dtype");
+  Layout layout(value(options.layouts, "--layout"));
+  if (i > 0 && options.layouts.size() == 1 && layout.size() != shape.size()) layout = {};
+  return Tensor::describe(dtype.empty() ? usual_dtype : parse_dtype(dtype), shape, layout);
+}
+
+Batches moved(Context& context, Memory memory, Batches batches) {
+  for (Batch& batch : batches) {
+    Context& mover = batch[0].tensor.memory == Memory::device ? choose_context({}, Memory::device) : context;
+    batch = dense_in(mover, memory, batch);
+  }
+  return batches;
+}
+
+// An op or a pipeline, ready to be called again and again.
+struct Workload {
+  Context* context = nullptr;
+  Batches inputs{};             // in host memory
+  std::size_t used_inputs = 0;  // the first so many count as traffic
+
+  // Gives the outputs. An op writes into those that it is given; a pipeline takes its own from the pool.
+  std::function<void(Batches& inputs, Batches& outputs)> call{};
+  std::function<Batches(Backend)> reference{};
+  Batches outputs{};
+};
+
+Workload op_workload(const BenchCase& options) {
+  const Arguments arguments =
+      parse_arguments(Registry::find(options.name).schema, assignments(options.assignments));
+  std::size_t output_count = options.outputs ? integer_option("--outputs", *options.outputs, 1) : 0;
+  const auto op = make_op(options.name, arguments, options.shapes.size(), output_count);
+  Batches inputs;
+  for (std::size_t i = 0; i < options.shapes.size(); ++i) {
+    const Tensor input = typed_input(options, i, DType::f32);
+    inputs.push_back(options.ragged ? split_samples(input, true) : Batch{{input}});
+    if (inputs[i].size() != inputs[0].size()) throw UsageError("with --ragged, all shapes need the same N");
+  }
+  Workload work{.used_inputs = inputs.size(), .outputs = infer_outputs(*op, inputs, output_count)};
+  Context& context = choose_context(options.backend);
+  work.context = &context;
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = random_like(inputs[i], i + 1);
+  work.inputs = inputs;
+  for (Batch& batch : work.outputs) {
+    // Pooled memory may hold an earlier case's results, which would hide elements that are never written.
+    if (options.check) {
+      batch = dense_in(context, context.memory(), random_like(batch, 0));
+    } else {
+      allocate_samples(context, context.memory(), batch);
+    }
+  }
+  work.call = [op, &context](Batches& in, Batches& out) { run_op(*op, context, in, out); };
+  work.reference = [=](Backend backend) {
+    Batches outputs(output_count);
+    run_op(*op, Context::of(backend), inputs, outputs);
+    return outputs;
+  };
+  return work;
+}
+
+// What the reader would give for images or arrays of the typed shapes.
+Batches pipeline_inputs(const BenchCase& options, const Graph& graph) {
+  if (options.shapes.size() > graph.sources.size()) {
+    throw UsageError("the pipeline takes {} input(s), so no more --shape options", graph.sources.size());
+  }
+  const auto& reader = graph.steps.front().reader;
+  const auto examples = reader ? reader->examples() : std::vector<std::vector<Tensor>>();
+  Batches inputs;
+  for (std::size_t i = 0; i < graph.sources.size(); ++i) {
+    if (i >= options.shapes.size() && examples.empty()) {
+      throw UsageError("the pipeline takes {} inputs; give a --shape for each", graph.sources.size());
+    }
+    const Tensor example = examples.empty() ? Tensor() : examples[0][i];
+    if (i >= options.shapes.size()) {
+      inputs.emplace_back(inputs[0].size(), Sample{example});
+      continue;
+    }
+    Tensor input = typed_input(options, i, example.dtype);
+    const bool has_no_n = !example.layout.empty() && !example.layout.has('N');
+    if (input.layout.empty()) {
+      const bool stacked = has_no_n && input.rank() == example.rank() + 1;
+      const Layout layout(fmt::format("{}{}", stacked ? "N" : "", example.layout.letters()));
+      input = Tensor::describe(input.dtype, input.shape, layout);
+    }
+    const bool splits = options.ragged || (has_no_n && input.layout.has('N'));
+    inputs.push_back(splits ? split_samples(input, options.ragged) : Batch{{input}});
+    if (inputs[i].size() != inputs[0].size()) throw UsageError("all shapes need the same N");
+  }
+  return inputs;
+}
+
+// What the writers read, or else the last step's outputs.
+std::vector<int> final_values(const Graph& graph) {
+  std::vector<int> values;
+  const auto add = [&](const std::vector<int>& more) {
+    for (const int value : more) {
+      if (std::ranges::find(values, value) == values.end()) values.push_back(value);
+    }
+  };
+  for (const Step& step : graph.steps) {
+    if (step.writer) add(step.inputs);
+  }
+  add(graph.results);
+  return values;
+}
+
+Workload pipeline_workload(const BenchCase& options) {
+  if (options.outputs) throw UsageError("--outputs is for an op; a pipeline's steps say what they need");
+  PipelineDescription description = load_pipeline(options.name, assignments(options.assignments));
+  const auto plan = std::make_shared<const Plan>(description, PlanOptions{!options.no_fuse, options.backend});
+  if (plan->groups().empty())
+    throw UsageError("{} only reads and writes: there is nothing to time", options.name);
+  const Graph& graph = plan->graph();
+  Workload work{&plan->context(), pipeline_inputs(options, graph)};
+  plan->infer(work.inputs);
+  for (std::size_t i = 0; i < work.inputs.size(); ++i) {
+    work.inputs[i] = random_like(work.inputs[i], i + 1);
+    for (const Group& group : plan->groups()) {
+      if (std::ranges::count(group.inputs, graph.sources[i]) > 0) work.used_inputs = i + 1;
+    }
+  }
+  const std::vector<int> finals = final_values(graph);
+  work.call = [plan, finals](Batches& in, Batches& out) {
+    out.clear();
+    out = select(plan->execute(in), finals);
+  };
+  for (StepDescription& step : description.steps) step.backend.reset();
+  work.reference = [=, inputs = work.inputs](Backend backend) {
+    return select(Plan(description, {!options.no_fuse, backend}).execute(inputs), finals);
+  };
+  return work;
+}
+
+// Wall time a call, for many calls by name with one wait at the end.
+double time_back_to_back(const BenchCase& options, const Workload& work, const Batches& inputs, Index calls) {
+  const Schema& schema = Registry::find(options.name).schema;
+  Arguments arguments = parse_arguments(schema, assignments(options.assignments));
+  // A program passes numbers, not their spelling.
+  for (Argument& given : arguments) given.value = convert(*find_parameter(schema, given.name), given.value);
+  std::vector<Tensor> tensors;
+  for (const Batch& batch : inputs) tensors.push_back(batch[0].tensor);
+  CallOptions call_options{work.context->backend()};
+  for (const Batch& batch : work.outputs) call_options.outputs.push_back(batch[0].tensor);
+
+  work.context->wait();
+  const auto start = std::chrono::steady_clock::now();
+  for (Index i = 0; i < calls; ++i) call(options.name, tensors, arguments, call_options);
+  work.context->wait();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+         static_cast<double>(calls);
+}
+
+// Measured once a process.
+double measured_copy_rate(Context& context) {
+  static std::map<Backend, double> rates;
+  const auto [entry, is_new] = rates.try_emplace(context.backend());
+  if (is_new) entry->second = copy_bandwidth(context);
+  return entry->second;
+}
+
+Words summarise(std::span<const Batch> batches, Index& bytes) {
+  Words lines;
+  for (const Batch& batch : batches) {
+    bool uniform = true;
+    for (const Sample& sample : batch) {
+      bytes += sample.tensor.bytes();
+      uniform = uniform && sample.tensor.shape == batch[0].tensor.shape;
+    }
+    const std::string first = to_string(batch[0].tensor);
+    lines.push_back(batch.size() == 1
+                        ? first
+                        : fmt::format("{} {}samples like {}", batch.size(), uniform ? "" : "ragged ", first));
+  }
+  return lines;
+}
+
+void check(const Workload& work, const Batches& outputs, BenchResult& result) {
+  Context& other = choose_context({}, work.context->is_gpu() ? Memory::host : Memory::device);
+  result.checked_against = other.backend();
+  const Batches expected = moved(other, Memory::host, work.reference(other.backend()));
+  for (std::size_t port = 0; port < outputs.size(); ++port) {
+    for (std::size_t i = 0; i < outputs[port].size(); ++i) {
+      const std::string mismatch = first_mismatch(outputs[port][i].tensor, expected[port][i].tensor);
+      if (mismatch.empty()) continue;
+      result.mismatch = fmt::format("output {}, sample {}: {}", port, i, mismatch);
+      return;
+    }
+  }
+}
+
+void save(const std::filesystem::path& folder, std::string_view kind, std::span<const Batch> batches) {
+  std::filesystem::create_directories(folder);
+  for (std::size_t port = 0; port < batches.size(); ++port) {
+    const Batch& batch = batches[port];
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      const std::string sample = batch.size() == 1 ? "" : fmt::format("_{:06}", i);
+      write_npy_file(folder / fmt::format("{}{}{}.npy", kind, port, sample), batch[i].tensor);
+    }
+  }
+}
+
+}  // namespace
+
+BenchResult measure(const BenchCase& options) {
+  if (options.name.empty() || options.shapes.empty()) {
+    throw UsageError("bench needs an op or a pipeline, and a --shape; see `foveal bench --help`");
+  }
+  const bool is_pipeline = options.name.find_first_of("./") != std::string::npos;
+  if (options.back_to_back && (is_pipeline || options.ragged)) {
+    throw UsageError("--back-to-back calls one op on whole arrays: not a pipeline, and not --ragged");
+  }
+  const Index warmup = integer_option("--warmup", options.warmup.value_or("3"), 0);
+  const Index repeat =
+      integer_option("--repeat", options.repeat.value_or(options.back_to_back ? "2000" : "15"), 1);
+  const Parameter rate{.name = "--copy-bandwidth", .kind = Kind::real, .help = "", .least = 0};
+  const double given_rate = 1e9 * convert(rate, options.copy_bandwidth.value_or("0")).as<double>();
+
+  Workload work;
+  with_layout_advice(!options.layouts.empty(),
+                     [&] { work = is_pipeline ? pipeline_workload(options) : op_workload(options); });
+  Context& context = *work.context;
+  Batches inputs = moved(context, context.memory(), work.inputs);
+  const auto call = [&] { work.call(inputs, work.outputs); };
+
+  for (Index i = 0; i < warmup; ++i) call();
+  constexpr Index rounds = 5;
+  std::vector<double> seconds;
+  for (Index i = 0; i < (options.back_to_back ? rounds : repeat); ++i) {
+    seconds.push_back(options.back_to_back ? time_back_to_back(options, work, inputs, repeat)
+                                           : time_call(context, call));
+  }
+  std::ranges::sort(seconds);
+
+  BenchResult result{.name = options.name, .assignments = options.assignments, .backend = context.backend()};
+  result.seconds = (seconds[seconds.size() / 2] + seconds[(seconds.size() - 1) / 2]) / 2;
+  result.least_seconds = seconds.front();
+  const auto used_inputs = std::span(work.inputs).first(work.used_inputs);
+  result.inputs = summarise(used_inputs, result.bytes);
+  result.outputs = summarise(work.outputs, result.bytes);
+  if (options.check || options.save) {
+    const Batches outputs = moved(context, Memory::host, work.outputs);
+    if (options.check) check(work, outputs, result);
+    if (options.save) {
+      save(*options.save, "input", used_inputs);
+      save(*options.save, "output", outputs);
+    }
+  }
+  {
+    const LaunchTrace trace;
+    call();
+    context.wait();
+    result.launches = trace.launches();
+  }
+  result.copy_bytes_per_second = options.copy_bandwidth ? given_rate : measured_copy_rate(context);
+  return result;
+}
+
+}  // namespace foveal::command
