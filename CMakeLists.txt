@@ -1,18 +1,17 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.22...3.27)
 project(Foveal VERSION 0.1.0 LANGUAGES CXX)
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+find_package(GTest QUIET)
+find_package(benchmark QUIET)
+option(FOVEAL_BUILD_TESTS "Build the tests (needs GoogleTest)" ${GTest_FOUND})
+option(FOVEAL_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" ${benchmark_FOUND})
+
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
-endif()
 
-find_package(Kokkos REQUIRED)
+include(cmake/Compiler.cmake)
+include(cmake/Kokkos.cmake)
 find_package(fmt REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(hwy REQUIRED)
@@ -23,11 +22,11 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(GTest REQUIRED)
-find_package(benchmark REQUIRED)
+if(NOT TARGET yaml-cpp::yaml-cpp)  # its name since 0.8
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
 
-add_compile_options(-Wall -Wextra -march=x86-64-v3 -ffp-contract=off -fno-math-errno -fno-trapping-math
-                    -fno-semantic-interposition)
+# Without the first, Highway takes x86-64-v3 for SSSE3, since that level lacks AES.
 add_compile_definitions(HWY_DISABLE_PCLMUL_AES FOVEAL_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 
@@ -38,14 +37,14 @@ list(FILTER kokkos_sources INCLUDE REGEX "\\.kokkos\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "\\.kokkos\\.cpp$")
 
 add_library(foveal_kernels OBJECT ${kokkos_sources})
-target_link_libraries(foveal_kernels PRIVATE Kokkos::kokkos fmt::fmt)
-if(Kokkos_ENABLE_CUDA)
-  target_compile_options(foveal_kernels PRIVATE --fmad=false --expt-relaxed-constexpr)
-endif()
+target_link_libraries(foveal_kernels PRIVATE fmt::fmt)
 
+# Shared, because a static library would drop the ops that register themselves.
 add_library(foveal SHARED ${sources})
-target_link_libraries(foveal PUBLIC fmt::fmt PRIVATE foveal_kernels yaml-cpp hwy::hwy JPEG::JPEG PNG::PNG
+target_compile_features(foveal PUBLIC cxx_std_20)
+target_link_libraries(foveal PUBLIC fmt::fmt PRIVATE yaml-cpp::yaml-cpp hwy::hwy JPEG::JPEG PNG::PNG
                       ZLIB::ZLIB PkgConfig::exif nlohmann_json::nlohmann_json)
+foveal_link_kernels(foveal foveal_kernels)
 
 file(GLOB command_sources CONFIGURE_DEPENDS apps/foveal/*.cpp)
 if(command_sources)
@@ -54,4 +53,10 @@ if(command_sources)
   target_link_libraries(foveal_command PRIVATE foveal CLI11::CLI11 nlohmann_json::nlohmann_json)
 endif()
 
-add_subdirectory(tests)
+if(FOVEAL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(FOVEAL_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

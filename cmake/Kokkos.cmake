@@ -1,0 +1,75 @@
+# Finds Kokkos, and sends kernels alone through its GPU compiler.
+
+# Where Kokkos_ROOT is given it decides: neither a Kokkos found earlier nor another on the system stands in.
+set(search)
+if(Kokkos_ROOT)
+  unset(Kokkos_DIR CACHE)
+  set(search PATHS ${Kokkos_ROOT} NO_DEFAULT_PATH)
+endif()
+# The component stops Kokkos from redirecting the whole project's compiler.
+find_package(Kokkos QUIET CONFIG OPTIONAL_COMPONENTS separable_compilation ${search})
+if(NOT Kokkos_FOUND)
+  message(FATAL_ERROR "No installed Kokkos was found (Kokkos_ROOT is '${Kokkos_ROOT}'). Name the prefix of one "
+                      "with -DKokkos_ROOT=PREFIX or `make KOKKOS_ROOT=PREFIX`, or run plain `make`, which builds one.")
+endif()
+if(Kokkos_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "${Kokkos_DIR} holds Kokkos ${Kokkos_VERSION}; Foveal needs 3.4 or later.")
+endif()
+message(STATUS "Kokkos ${Kokkos_VERSION} (${Kokkos_DEVICES}): ${Kokkos_DIR}")
+
+set(FOVEAL_GPU_COMPILER "" CACHE FILEPATH "The compiler of CUDA or HIP kernels; by default the one that built Kokkos")
+
+function(foveal_find_gpu_compiler result)
+  if(FOVEAL_GPU_COMPILER)
+    set(names ${FOVEAL_GPU_COMPILER})
+  elseif(Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA)
+    set(names nvcc_wrapper)  # the installed copy: Kokkos records the one in its source folder
+  else()
+    set(names ${Kokkos_CXX_COMPILER})
+  endif()
+  find_program(compiler NAMES ${names} HINTS ${Kokkos_DIR}/../../../bin NO_CACHE)
+  if(NOT compiler)
+    message(FATAL_ERROR "This Kokkos needs ${names}, which was not found. Set FOVEAL_GPU_COMPILER to its path.")
+  endif()
+  set(${result} ${compiler} PARENT_SCOPE)
+endfunction()
+
+# Lets programs link against `library` where no driver is installed, as on a login node. The toolkit's stub
+# serves the linker under the driver's name, and is never loaded.
+function(foveal_link_without_driver library)
+  find_package(CUDAToolkit QUIET)
+  find_file(stub libcuda.so PATHS ${CUDAToolkit_LIBRARY_DIR}/stubs NO_DEFAULT_PATH NO_CACHE)
+  if(stub)
+    set(folder ${PROJECT_BINARY_DIR}/driver-stub)
+    file(MAKE_DIRECTORY ${folder})
+    file(CREATE_LINK ${stub} ${folder}/libcuda.so.1 SYMBOLIC)
+    target_link_options(${library} INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${folder}>)
+  endif()
+endfunction()
+
+# Compiles the object library `kernels` with Kokkos, and links it into the shared library `library`.
+function(foveal_link_kernels library kernels)
+  target_link_libraries(${kernels} PRIVATE Kokkos::kokkos)
+  target_link_libraries(${library} PRIVATE ${kernels})
+  if(Kokkos_ENABLE_CUDA)
+    if(Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA)
+      target_compile_options(${kernels} PRIVATE --fmad=false --expt-relaxed-constexpr)
+    endif()
+    foveal_link_without_driver(${library})
+  elseif(NOT Kokkos_ENABLE_HIP)
+    return()
+  elseif(TARGET OpenMP::OpenMP_CXX)
+    # CMake found the host compiler's OpenMP runtime, but Kokkos runs on hipcc's.
+    set_target_properties(OpenMP::OpenMP_CXX PROPERTIES INTERFACE_LINK_LIBRARIES "" INTERFACE_LINK_OPTIONS -fopenmp)
+  endif()
+
+  foveal_find_gpu_compiler(compiler)
+  get_filename_component(gpu_name ${compiler} NAME)
+  get_filename_component(host_name ${CMAKE_CXX_COMPILER} NAME)
+  if(gpu_name STREQUAL host_name)
+    return()
+  endif()
+  set(swap bash ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/swap_compiler.sh ${CMAKE_CXX_COMPILER} ${compiler})
+  set_property(TARGET ${kernels} PROPERTY CXX_COMPILER_LAUNCHER ${swap} ${CMAKE_CXX_COMPILER_LAUNCHER})
+  set_property(TARGET ${library} PROPERTY CXX_LINKER_LAUNCHER ${swap})
+endfunction()
