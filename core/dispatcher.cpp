@@ -143,6 +143,9 @@ void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::
       has_work = has_work || result.size() > 0;
       if (given.empty()) continue;
       check_given_output(op, context, {inputs, i}, given[i].tensor, result);
+      for (std::size_t earlier = 0; earlier < port; ++earlier) {
+        if (overlap(results[earlier][i].tensor, given[i].tensor)) throw UsageError("two outputs overlap");
+      }
       result.memory = given[i].tensor.memory;
       result.data = given[i].tensor.data;
       result.owner = given[i].tensor.owner;

@@ -34,7 +34,8 @@ void for_each_destination(const Graph& graph, std::span<const Source> sources, c
 
 }  // namespace
 
-void check_destinations_distinct(const Graph& graph, std::span<const Source> sources) {
+void check_destinations_distinct(const Graph& graph, std::span<const Source> sources,
+                                 std::span<const fs::path> others) {
   struct Claim {
     const Source* source;
     const Step* writer;  // none for the input itself
@@ -64,6 +65,12 @@ void check_destinations_distinct(const Graph& graph, std::span<const Source> sou
         throw UsageError("{}: {} and {} would both be written to {}; rename one of them", step.where,
                          earlier.source->name, source.name, destination.string());
       });
+  for (const fs::path& file : others) {
+    const auto entry = claims.find(entry_name(file));
+    if (entry == claims.end()) continue;
+    throw UsageError("{} would replace {}; choose another name", file.string(),
+                     entry->second.writer == nullptr ? "an input" : "a result");
+  }
 }
 
 void check_destinations_new(const Graph& graph, std::span<const Source> sources) {

@@ -6,7 +6,9 @@
 namespace foveal {
 
 /// Throws UsageError if two results would share a file, or a result would replace one of the inputs.
-void check_destinations_distinct(const Graph& graph, std::span<const Source> sources);
+/// `others` are further files that will be written.
+void check_destinations_distinct(const Graph& graph, std::span<const Source> sources,
+                                 std::span<const std::filesystem::path> others = {});
 
 /// Throws UsageError if a result would replace any file.
 void check_destinations_new(const Graph& graph, std::span<const Source> sources);

@@ -111,38 +111,10 @@ class GraphBuilder {
     throw ParameterError("in", "no earlier step has '{}' as its `out`{}", name, suggest(name, names));
   }
 
-  std::vector<int> named_inputs(const std::vector<Connection>& connections,
-                                const Parameters& parameters) const {
-    const auto& ports = parameters.schema().inputs;
-    const auto port_names = names_of(ports);
-    std::vector<std::vector<int>> at_port(ports.size());
-    std::size_t next = 0;
-    for (const Connection& connection : connections) {
-      for (const std::string& name : connection.names) {
-        while (next < ports.size() && at_port[next].size() >= tensors_at(ports[next], parameters)) ++next;
-        const std::size_t port = connection.port.empty()
-                                     ? next
-                                     : std::ranges::find(port_names, connection.port) - port_names.begin();
-        if (port == ports.size()) {
-          throw ParameterError("in", "there is no input port for '{}'; the ports are [{}]{}", name,
-                               fmt::join(port_names, ", "), suggest(connection.port, port_names));
-        }
-        at_port[port].push_back(value_named(name));
-      }
-    }
+  std::vector<int> named_inputs(std::span<const Connection> connections, const Parameters& parameters) const {
     std::vector<int> values;
-    for (std::size_t port = 0; port < ports.size(); ++port) {
-      const auto given = [](const std::vector<int>& list) { return !list.empty(); };
-      if (ports[port].optional && std::none_of(&at_port[port], at_port.data() + ports.size(), given)) break;
-      const std::size_t wanted = tensors_at(ports[port], parameters);
-      if (at_port[port].size() != wanted) {
-        const std::string& counter = ports[port].counted_by;
-        throw ParameterError("in", "port {} takes {} input(s){}, but has {}", ports[port].name, wanted,
-                             counter.empty() ? "" : ", one for each entry of " + counter,
-                             at_port[port].size());
-      }
-      values.insert(values.end(), at_port[port].begin(), at_port[port].end());
-    }
+    for (const std::string& name : in_port_order(connections, parameters))
+      values.push_back(value_named(name));
     return values;
   }
 
@@ -151,6 +123,41 @@ class GraphBuilder {
 };
 
 }  // namespace
+
+std::vector<std::string> in_port_order(std::span<const Connection> connections,
+                                       const Parameters& parameters) {
+  const auto& ports = parameters.schema().inputs;
+  const auto port_names = names_of(ports);
+  std::vector<std::vector<std::string>> at_port(ports.size());
+  std::size_t next = 0;
+  for (const Connection& connection : connections) {
+    for (const std::string& name : connection.names) {
+      while (next < ports.size() && at_port[next].size() >= tensors_at(ports[next], parameters)) ++next;
+      const std::size_t port = connection.port.empty()
+                                   ? next
+                                   : std::ranges::find(port_names, connection.port) - port_names.begin();
+      if (port == ports.size()) {
+        throw ParameterError("in", "there is no input port {}for '{}'; the ports are [{}]{}",
+                             connection.port.empty() ? "" : connection.port + " ", name,
+                             fmt::join(port_names, ", "), suggest(connection.port, port_names));
+      }
+      at_port[port].push_back(name);
+    }
+  }
+  std::vector<std::string> names;
+  for (std::size_t port = 0; port < ports.size(); ++port) {
+    const auto given = [](const std::vector<std::string>& list) { return !list.empty(); };
+    if (ports[port].optional && std::none_of(&at_port[port], at_port.data() + ports.size(), given)) break;
+    const std::size_t wanted = tensors_at(ports[port], parameters);
+    if (at_port[port].size() != wanted) {
+      const std::string& counter = ports[port].counted_by;
+      throw ParameterError("in", "port {} takes {} input(s){}, but has {}", ports[port].name, wanted,
+                           counter.empty() ? "" : ", one for each entry of " + counter, at_port[port].size());
+    }
+    names.insert(names.end(), at_port[port].begin(), at_port[port].end());
+  }
+  return names;
+}
 
 Graph build_graph(const PipelineDescription& description) {
   if (description.steps.empty()) throw UsageError("the pipeline has no steps");

@@ -48,6 +48,7 @@ std::vector<Batch> select(const Values& values, std::span<const int> numbers) {
 
 Plan::Plan(const PipelineDescription& description, const PlanOptions& options)
     : graph_(build_graph(description)), batch_size_(description.batch_size), on_error_(description.on_error) {
+  if (batch_size_ < 1) throw UsageError("batch_size must be at least 1, but is {}", batch_size_);
   check_examples();
   context_ = &choose_context(options.backend ? options.backend : description.backend);
   for (std::size_t i = 0; i < graph_.steps.size(); ++i) {

@@ -65,10 +65,12 @@ std::vector<Source> sources_to_do(const Graph& graph, const RunOptions& options)
   } catch (const UsageError& error) {
     throw UsageError("{}: {}", first.where, error.what());
   }
-  check_destinations_distinct(graph, all);
+  check_destinations_distinct(graph, all, options.other_outputs);
   const Index count = std::min(std::ssize(all), options.limit.value_or(std::ssize(all)));
   std::vector<Source> own;
-  for (Index i = options.shard; i < count; i += options.shard_count) own.push_back(std::move(all[i]));
+  for (Index i = 0; i < count; ++i) {
+    if (i % options.shard_count == options.shard) own.push_back(std::move(all[i]));
+  }
   if (!options.overwrite) check_destinations_new(graph, own);
   return own;
 }
@@ -121,6 +123,10 @@ std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const S
   return batches;
 }
 
+void refuse_all_inputs(const std::string& reason) {
+  throw UsageError("the pipeline fits none of its inputs: {}", reason);
+}
+
 void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report) {
   const std::vector<Source> sources = sources_to_do(plan.graph(), options);
   report.inputs = std::ssize(sources);
@@ -141,10 +147,14 @@ void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report
       batches = read_batches(
           plan, std::span(sources).subspan(start, std::min(plan.batch_size(), report.inputs - start)), skip);
     }
-    for (std::vector<Batch>& batch : batches) process(plan, std::move(batch), report);
+    try {
+      for (std::vector<Batch>& batch : batches) process(plan, std::move(batch), report);
+    } catch (const std::invalid_argument& error) {
+      if (report.done == 0) throw;
+      throw std::runtime_error(error.what());  // a UsageError would say that nothing was written
+    }
   }
-  if (report.done == 0 && first_misfit)
-    throw UsageError("the pipeline fits none of its inputs: {}", *first_misfit);
+  if (report.done == 0 && first_misfit) refuse_all_inputs(*first_misfit);
 }
 
 }  // namespace foveal

@@ -15,7 +15,8 @@ struct RunOptions {
   Index shard_count = 1;
   std::optional<Index> limit{};  // of the whole job's inputs, before sharding
   bool overwrite = false;
-  std::function<void(const Failure&)> on_failure{};  // told of each skipped input as it is found
+  std::vector<std::filesystem::path> other_outputs{};  // the caller's own, which no input or result may be
+  std::function<void(const Failure&)> on_failure{};    // told of each skipped input as it is found
 };
 
 struct RunReport {
@@ -30,6 +31,9 @@ struct RunReport {
 /// Throws UsageError if the job is wrong, and then has written nothing. That includes a pipeline that fits
 /// none of its inputs. Any other exception means that the run failed; `report` then tells how far it came.
 void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report);
+
+/// Throws the UsageError of a pipeline that fits none of its inputs; `reason` is that of the first.
+[[noreturn]] void refuse_all_inputs(const std::string& reason);
 
 /// Reads `sources` on the host's threads, and sorts those that the plan accepts into batches that can run:
 /// each element is an argument for Plan::execute. The others go to `on_failure`, with whether they could be
