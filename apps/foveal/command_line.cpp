@@ -52,7 +52,7 @@ void CommandLine::positional(const std::string& name, std::string& target, const
 }
 
 void CommandLine::positionals(const std::string& name, Words& target, const std::string& help) {
-  add(*app_, name, help, [&target](const Words& words) { target = words; })->expected(-1)->allow_extra_args();
+  add(*app_, name, help, [&target](const Words& words) { target = words; })->take_all()->allow_extra_args();
 }
 
 void CommandLine::flag(const std::string& names, bool& target, const std::string& help) {

@@ -17,7 +17,12 @@ struct Subcommand {
 
 Exit dispatch(const Words& words) {
   const std::array subcommands{
+      Subcommand{"run", "run a pipeline over its files", run},
+      Subcommand{"explain", "check a pipeline and tell how it would run", explain},
+      Subcommand{"op", "run one op on .npy files", op},
       Subcommand{"bench", "time an op or a pipeline on random data", bench},
+      Subcommand{"ops", "list the ops, or show one's parameters", ops},
+      Subcommand{"info", "show versions, backends, devices and formats", info},
   };
   std::string usage = "Usage: foveal COMMAND [ARGUMENTS]\n\n";
   for (const Subcommand& subcommand : subcommands) {

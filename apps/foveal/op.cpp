@@ -1,0 +1,122 @@
+// foveal op: runs one op on whole arrays in .npy files.
+#include "apps/foveal/commands.hpp"
+#include "core/dispatcher.hpp"
+#include "core/error.hpp"
+#include "core/pipeline/graph.hpp"
+#include "ops/io/npy.hpp"
+
+namespace foveal::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Request {
+  Arguments arguments;
+  Words files;  // in port order
+};
+
+Request sort_words(const Schema& schema, const Words& words, const Words& named_inputs) {
+  std::vector<Connection> connections;
+  for (const std::string& word : named_inputs) {
+    const auto named = parse_assignment(word);
+    if (!named) throw UsageError("--in takes PORT=FILE.npy, but got '{}'", word);
+    connections.push_back({named->name, {named->text}});
+  }
+  std::vector<Assignment> typed;
+  for (const std::string& word : words) {
+    // A file's name may hold '=' too.
+    const auto assignment = parse_assignment(word);
+    std::error_code absent;
+    if (assignment && (find_parameter(schema, assignment->name) != nullptr || !fs::exists(word, absent))) {
+      typed.push_back(*assignment);
+    } else {
+      connections.push_back({"", {word}});
+    }
+  }
+  try {
+    Request request{parse_arguments(schema, typed), {}};
+    request.files = in_port_order(connections, Parameters(schema, request.arguments));
+    return request;
+  } catch (const UsageError& error) {
+    throw UsageError("{}: {}", schema.name, error.what());
+  }
+}
+
+void check_files(const Words& inputs, const Words& outputs) {
+  std::error_code absent;
+  for (const std::string& input : inputs) {
+    if (fs::status(input, absent).type() == fs::file_type::not_found)
+      throw UsageError("there is no file {}", input);
+  }
+  std::vector<fs::path> written;
+  for (const fs::path output : outputs) {
+    if (!output.has_filename() || fs::is_directory(output, absent)) {
+      throw UsageError("-o needs a file's name, but got '{}'", output.string());
+    }
+    // Folders on the way that do not exist yet are made, and may be left again by "..".
+    const fs::path place = fs::weakly_canonical(fs::absolute(output).parent_path()) / output.filename();
+    for (const std::string& input : inputs) {
+      if (fs::equivalent(place, input, absent)) {
+        throw UsageError("-o {} would replace the input {}; choose another name", output.string(), input);
+      }
+    }
+    if (std::ranges::count(written, place) > 0) throw UsageError("-o names {} twice", output.string());
+    written.push_back(place);
+  }
+}
+
+}  // namespace
+
+Exit op(const Words& words) {
+  std::string name;
+  Words rest;
+  Words named_inputs;
+  Words outputs;
+  std::optional<std::string> letters;
+  CommandLine line("op", "Runs one op on whole arrays in .npy files.");
+  line.positional("NAME", name, "An op; `foveal ops` lists them");
+  line.positionals("ARGUMENTS", rest, "IN.npy files in port order, and param=value");
+  line.repeatable("--in", "PORT=FILE.npy", named_inputs, "An input for the named port; repeatable");
+  line.repeatable("-o,--output", "OUT.npy", outputs, "Once for each output wanted, in port order");
+  line.option("--layout", "LETTERS", letters, "The axes of the first input, and of others of its rank");
+  if (!line.parse(words)) return Exit::done;
+
+  const Definition& definition = Registry::find(name);
+  if (!definition.make_op) throw UsageError("{} reads or writes files; use it with `foveal run`", name);
+  const Request request = sort_words(definition.schema, rest, named_inputs);
+  if (outputs.empty()) throw UsageError("name a file for the result with -o OUT.npy");
+  std::size_t output_count = outputs.size();
+  make_op(name, request.arguments, request.files.size(), output_count);  // checks them before a GPU starts
+  const Layout layout(letters.value_or(""));
+  check_files(request.files, outputs);
+
+  Context& context = choose_context(line.backend());
+  std::vector<Tensor> inputs;
+  for (const std::string& file : request.files) {
+    try {
+      inputs.push_back(read_npy_file(file, context));
+    } catch (const InputError& error) {
+      complain(fmt::format("{}: {}", file, error.what()));
+      return Exit::inputs_skipped;
+    }
+    Tensor& input = inputs.back();
+    if (input.rank() == layout.size()) {
+      input.layout = layout;
+    } else if (inputs.size() == 1 && !layout.empty()) {
+      throw UsageError("--layout {} has {} axes, but {} is {}", layout.letters(), layout.size(), file,
+                       to_string(input));
+    }
+  }
+
+  std::vector<Tensor> results;
+  with_layout_advice(!layout.empty(), [&] {
+    results =
+        call(name, inputs, request.arguments, {.backend = context.backend(), .output_count = output_count});
+  });
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    write_npy_file(outputs[i], dense_in(context, Memory::host, results[i]));
+  }
+  return Exit::done;
+}
+
+}  // namespace foveal::command

@@ -1,0 +1,106 @@
+// foveal run: runs a pipeline over its files.
+#include <chrono>
+
+#include "apps/foveal/json.hpp"
+#include "core/error.hpp"
+#include "core/pipeline/load.hpp"
+#include "ops/io/atomic_file.hpp"
+
+namespace foveal::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+void set_shard(const std::string& text, RunOptions& options) {
+  const std::size_t slash = text.find('/');
+  if (slash == std::string::npos) throw UsageError("--shard takes I/N, as in 0/4, but got '{}'", text);
+  options.shard = integer_option("the I of --shard I/N", text.substr(0, slash), 0);
+  options.shard_count = integer_option("the N of --shard I/N", text.substr(slash + 1), 1);
+}
+
+void check_report_file(const fs::path& report, const fs::path& pipeline) {
+  std::error_code absent;
+  if (!report.has_filename() || fs::is_directory(report, absent)) {
+    throw UsageError("--report needs a file's name, but got '{}'", report.string());
+  }
+  if (fs::equivalent(report, pipeline, absent)) {
+    throw UsageError("--report {} would replace the pipeline", report.string());
+  }
+}
+
+// Names skipped inputs on stderr. Until one input is done it holds back all but the first few: if the
+// pipeline fits none of them, a line for each would bury the reason.
+class SkipLog {
+ public:
+  explicit SkipLog(const RunReport& report) : report_(report) {}
+
+  void update() {
+    if (report_.done > 0 || named_ < 10) name_all();
+  }
+
+  void name_all() {
+    for (; named_ < report_.skipped.size(); ++named_) {
+      complain(fmt::format("skipped {}: {}", report_.skipped[named_].name, report_.skipped[named_].reason));
+    }
+  }
+
+ private:
+  const RunReport& report_;
+  std::size_t named_ = 0;
+};
+
+}  // namespace
+
+Exit run(const Words& words) {
+  RunRecord record;
+  Words variables;
+  bool no_fuse = false;
+  std::optional<std::string> report_file;
+  std::optional<std::string> shard;
+  std::optional<std::string> limit;
+  CommandLine line("run", "Runs a pipeline over its files.");
+  line.positional("PIPELINE", record.pipeline, "A YAML file");
+  line.positionals("VARIABLES", variables, "var=value, for those that the file declares");
+  line.flag("--no-fuse", no_fuse, "Run each step on its own");
+  line.option("--report", "FILE.json", report_file, "Write counts, times and the skipped inputs");
+  line.option("--shard", "I/N", shard, "Take every N-th input, from the I-th on; I counts from 0");
+  line.option("--limit", "N", limit, "Take only the first N inputs, before sharding");
+  line.flag("--overwrite", record.options.overwrite, "Replace results that exist already");
+  if (!line.parse(words)) return Exit::done;
+  if (shard) set_shard(*shard, record.options);
+  if (limit) record.options.limit = integer_option("--limit", *limit, 0);
+  if (report_file) {
+    check_report_file(*report_file, record.pipeline);
+    record.options.other_outputs = {*report_file};
+  }
+
+  const RunReport& report = record.report;
+  SkipLog log(report);
+  record.options.on_failure = [&log](const Failure&) { log.update(); };
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    const Plan plan(load_pipeline(record.pipeline, assignments(variables)), {!no_fuse, line.backend()});
+    record.backend = plan.context().backend();
+    run_pipeline(plan, record.options, record.report);
+    if (!report.skipped.empty()) record.exit = Exit::inputs_skipped;
+  } catch (const std::exception& error) {
+    if (exit_for(error) == Exit::bad_usage) throw;  // which writes nothing, so no report either
+    record.exit = Exit::failed;
+    record.error = error.what();
+  }
+  record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+
+  log.name_all();
+  if (record.exit == Exit::failed) complain(record.error);
+  if (report_file) write_file_atomically(*report_file, {to_json(record)});
+  // A report on standard output must stay valid JSON.
+  if (record.backend && !report_file.value_or("").starts_with("/dev/")) {
+    fmt::print("{} of {} input{} done{} in {:.2f} s on {}\n", report.done, report.inputs,
+               report.inputs == 1 ? "" : "s",
+               report.skipped.empty() ? "" : fmt::format(", {} skipped,", report.skipped.size()),
+               record.seconds, name_of(*record.backend));
+  }
+  return record.exit;
+}
+
+}  // namespace foveal::command
