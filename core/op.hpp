@@ -40,7 +40,7 @@ class Reader {
   virtual std::vector<Source> list() const = 0;
 
   /// One tensor for each output port, in host memory from `context`. Called on several threads at once.
-  /// Throws InputError.
+  /// Throws InputError, or UsageError for a sound file that does not fit the reader's parameters.
   virtual std::vector<Tensor> read(const Source& source, Context& context) const = 0;
 
   /// Tensors without data, as `read` might give them, that differ in all that files can differ in. A step

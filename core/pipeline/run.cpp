@@ -25,6 +25,7 @@ class Timer {
 struct Loaded {
   std::vector<Batch> ports;  // of one sample each; none if reading failed
   std::string problem;
+  bool is_misfit = false;  // the file is sound, but the pipeline cannot take it
 };
 
 Loaded load(const Plan& plan, const Source& source) {
@@ -39,6 +40,7 @@ Loaded load(const Plan& plan, const Source& source) {
     loaded.problem = error.what();
   } catch (const UsageError& error) {
     loaded.problem = error.what();
+    loaded.is_misfit = true;
   }
   return loaded;
 }
@@ -117,7 +119,7 @@ std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const S
     if (loaded[i].problem.empty()) {
       join(batches, std::move(loaded[i].ports));
     } else {
-      on_failure({sources[i].name, loaded[i].problem}, !loaded[i].ports.empty());
+      on_failure({sources[i].name, loaded[i].problem}, loaded[i].is_misfit);
     }
   }
   return batches;
