@@ -1,0 +1,41 @@
+// Between JPEG or PNG bytes in memory and HWC tensors on the host.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/tensor.hpp"
+
+namespace foveal {
+
+using Bytes = std::span<const std::uint8_t>;
+
+inline constexpr std::array<std::string_view, 5> image_extensions{".png", ".jpg", ".jpeg", ".jpe", ".jfif"};
+inline constexpr auto jpeg_extensions = std::span(image_extensions).subspan<1>();
+
+enum class ReadColor : std::uint8_t { rgb, bgr, gray, unchanged };
+
+struct DecodeOptions {
+  ReadColor color = ReadColor::rgb;
+  bool exif = true;
+  bool strict = true;
+  Index max_pixels = Index{1} << 28;
+};
+
+/// As it is stored, not yet upright.
+struct StoredImage {
+  Tensor pixels;
+  std::string exif{};  // the TIFF structure that holds the tags; empty if absent or not asked for
+};
+
+/// Both decode into host memory from `context`, print nothing, and throw InputError.
+StoredImage decode_jpeg(Bytes file, const DecodeOptions& options, Context& context);
+StoredImage decode_png(Bytes file, const DecodeOptions& options, Context& context);
+
+/// `image` is dense HWC and not empty: u8 with 1 or 3 channels.
+std::string encode_jpeg(const Tensor& image, int quality);
+
+/// `image` is dense HWC and not empty: u8 or u16 with 1 to 4 channels.
+std::string encode_png(const Tensor& image);
+
+}  // namespace foveal

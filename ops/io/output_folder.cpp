@@ -1,0 +1,42 @@
+#include "ops/io/output_folder.hpp"
+
+#include "core/error.hpp"
+
+namespace foveal {
+
+namespace fs = std::filesystem;
+
+Parameter OutputFolder::parameter() {
+  return {.name = "path",
+          .kind = Kind::text,
+          .help = "the folder to write to, which is made if it is missing",
+          .required = true};
+}
+
+OutputFolder::OutputFolder(const Parameters& parameters) : folder_(parameters.text("path")) {
+  if (folder_.empty()) throw ParameterError("path", "path is empty; give a folder");
+  if (*folder_.begin() == "~") throw ParameterError("path", "only a shell expands ~; write ${{env:HOME}}");
+  std::error_code absent;
+  fs::path above;
+  for (const fs::path& part : folder_) {
+    above /= part;
+    if (fs::exists(above, absent) && !fs::is_directory(above, absent)) {
+      throw ParameterError("path", "path must be a folder, but {} is a file", above.string());
+    }
+  }
+}
+
+fs::path OutputFolder::file_for(const Source& source, std::string_view extension) const {
+  fs::path name = source.name;
+  if (name.is_absolute() || std::find(name.begin(), name.end(), "..") != name.end()) {
+    throw UsageError("the name {} leads out of the folder {}", source.name, folder_.string());
+  }
+  return folder_ / name.replace_extension(extension);
+}
+
+const Source& source_of(const Sample& sample) {
+  if (!sample.source) throw UsageError("the sample has no source, whose name its file would take");
+  return *sample.source;
+}
+
+}  // namespace foveal

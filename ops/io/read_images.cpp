@@ -1,0 +1,111 @@
+// read_images: JPEG and PNG files as upright HWC images.
+#include "core/error.hpp"
+#include "core/registry.hpp"
+#include "ops/io/codecs.hpp"
+#include "ops/io/exif.hpp"
+#include "ops/io/host_copy.hpp"
+#include "ops/io/input_file.hpp"
+#include "ops/io/list_sources.hpp"
+
+namespace foveal {
+namespace {
+
+Schema schema() {
+  return {
+      .name = "read_images",
+      .summary = "Reads JPEG and PNG files.",
+      .details =
+          "A folder is searched for `.jpg`, `.jpeg`, `.jpe`, `.jfif` and `.png` files; a file's content "
+          "decides "
+          "how it is decoded. 16-bit PNG gives u16, and all else u8. Palettes and CMYK become RGB, and "
+          "depths "
+          "below 8 bits are scaled to 0..255. Gamma and colour profiles are not applied.\n\n"
+          "`rgb` and `bgr` give 3 channels, and `gray` gives 1, the BT.601 luma; all three drop alpha "
+          "without "
+          "blending. `unchanged` gives grey, grey and alpha, RGB or RGBA, as each file has it, with a PNG's "
+          "transparent colour as alpha.\n\n"
+          "A file that is cut short or damaged is an unreadable input. With `strict: false`, a JPEG's "
+          "damaged "
+          "parts are filled in, and a PNG's chunk checksums are ignored.",
+      .outputs = {{"images", "u8 or u16, HWC"},
+                  {"sizes", "i32 [2]: the height and width of each image as given"}},
+      .parameters = {input_path_parameter(),
+                     {.name = "color",
+                      .kind = Kind::word,
+                      .help = "the channels to give",
+                      .fallback = "rgb",
+                      .words = {"rgb", "bgr", "gray", "unchanged"}},
+                     {.name = "exif",
+                      .kind = Kind::boolean,
+                      .help = "turn each image upright, as its EXIF orientation says",
+                      .fallback = true},
+                     {.name = "strict",
+                      .kind = Kind::boolean,
+                      .help = "refuse a damaged file even if part of it can be decoded",
+                      .fallback = true},
+                     {.name = "max_pixels",
+                      .kind = Kind::integer,
+                      .help = "an image with more pixels is refused before it is decoded",
+                      .fallback = DecodeOptions().max_pixels,
+                      .least = 1,
+                      .most = 1e12}}};
+}
+
+StoredImage decode_file(const std::filesystem::path& path, const DecodeOptions& options, Context& context) {
+  InputFile file(path);
+  const Index size = file.remaining();
+  if (size == 0) throw InputError("the file is empty");
+  const std::string start = file.read_up_to(4);
+  const bool is_jpeg = start.starts_with("\xFF\xD8\xFF");
+  if (!is_jpeg && start != "\x89PNG") throw InputError("is neither JPEG nor PNG; convert it to one of them");
+  const Buffer buffer = Context::of(Backend::serial).allocate(size);  // not a GPU's scarce pinned memory
+  auto* const bytes = static_cast<std::uint8_t*>(buffer.get());
+  file.read(std::copy(start.begin(), start.end(), bytes), file.remaining());
+  return (is_jpeg ? decode_jpeg : decode_png)({bytes, bytes + size}, options, context);
+}
+
+class ReadImages : public Reader {
+ public:
+  explicit ReadImages(const Parameters& parameters)
+      : path_(parameters.text("path")),
+        options_{.color = parameters.choice<ReadColor>("color"),
+                 .exif = parameters.boolean("exif"),
+                 .strict = parameters.boolean("strict"),
+                 .max_pixels = parameters.integer("max_pixels")} {}
+
+  std::vector<Source> list() const override { return list_sources(path_, image_extensions); }
+
+  std::vector<Tensor> read(const Source& source, Context& context) const override {
+    const StoredImage stored = decode_file(source.file, options_, context);
+    const Tensor image =
+        dense_on_this_thread(context, upright_view(stored.pixels, exif_orientation(stored.exif)));
+    const Tensor size = Tensor::allocate(context, Memory::host, DType::i32, {2});
+    for (const int axis : {0, 1})
+      size.as<std::int32_t>()[axis] = static_cast<std::int32_t>(image.shape[axis]);
+    return {image, size};
+  }
+
+  std::vector<std::vector<Tensor>> examples() const override {
+    std::vector<std::vector<Tensor>> examples;
+    for (Index channels = 1; channels <= 4; ++channels) {
+      const Index fixed = options_.color == ReadColor::gray ? 1 : 3;
+      if (options_.color != ReadColor::unchanged && channels != fixed) continue;
+      for (const DType dtype : {DType::u8, DType::u16}) {
+        for (const Dims& shape : {Dims{480, 640, channels}, Dims{4001, 3001, channels}}) {
+          examples.push_back(
+              {Tensor::describe(dtype, shape, Layout("HWC")), Tensor::describe(DType::i32, {2})});
+        }
+      }
+    }
+    return examples;
+  }
+
+ private:
+  std::filesystem::path path_;
+  DecodeOptions options_;
+};
+
+const bool registered = register_op<ReadImages>(schema());
+
+}  // namespace
+}  // namespace foveal

@@ -1,0 +1,86 @@
+// The readers and writers in whole pipelines.
+#include "core/pipeline/run.hpp"
+#include "ops/io/npy.hpp"
+#include "tests/ops/io/image_bytes.hpp"
+#include "tests/ops/io/steps.hpp"
+
+namespace foveal::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class FileJobs : public testing::TestWithParam<Backend> {
+ protected:
+  StepDescription step(const std::string& op, const std::string& path, Arguments arguments = {}) const {
+    arguments.push_back({"path", (folder / path).string()});
+    return {op, arguments};
+  }
+
+  static RunReport run(const std::vector<StepDescription>& steps) {
+    RunReport report;
+    run_pipeline(Plan({.steps = steps, .backend = GetParam()}, {}), {}, report);
+    return report;
+  }
+
+  Tensor output(const std::string& name) const {
+    return read_npy_file(folder / "out" / name, Context::of(Backend::serial));
+  }
+
+  TemporaryFolder folder;
+  Random random{1};
+};
+
+FOVEAL_ON_EVERY_BACKEND(FileJobs);
+
+TEST_P(FileJobs, TreatEachFileOfAMixedFolderAsIfAlone) {
+  const std::vector<fs::path> files{
+      folder.write("in/grey.png", png_bytes(random_tensor(random, DType::u8, {3, 4, 1}), 8, 0)),
+      folder.write("in/rgb.jpg", jpeg_bytes(random_tensor(random, DType::u8, {5, 2, 3}))),
+      folder.write("in/rgba.png", png_bytes(random_tensor(random, DType::u8, {1, 7, 4}), 8, 6)),
+      folder.write("in/deep.png", png_bytes(random_tensor(random, DType::u16, {6, 6, 3}), 16, 2))};
+  for (const std::string color : {"rgb", "unchanged"}) {
+    const StepDescription flip{"flip", {{"axes", "W"}}};
+    EXPECT_EQ(
+        run({step("read_images", "in", {{"color", color}}), flip, flip, step("write_npy", "out/" + color)})
+            .done,
+        4);
+    for (const fs::path& file : files) {
+      EXPECT_TRUE(is_close(output(color + "/" + file.stem().string() + ".npy"),
+                           read_image(file, {{"color", color}})));
+    }
+  }
+}
+
+TEST_P(FileJobs, NameACutAndAMissingFileAndWriteTheOthers) {
+  const std::string jpeg = jpeg_bytes(random_tensor(random, DType::u8, {32, 32, 3}));
+  folder.write("list.txt", fmt::format("{}\n{}\n{}\n{}\n", folder.write("1.jpg", jpeg).string(),
+                                       folder.write("2.jpg", jpeg.substr(0, jpeg.size() / 2)).string(),
+                                       folder.write("3.jpg", jpeg).string(), (folder / "4.jpg").string()));
+  const RunReport report = run({step("read_images", "list.txt"), step("write_npy", "out")});
+  ASSERT_EQ(report.skipped.size(), 2);
+  EXPECT_EQ(report.skipped[0].name, "2.jpg");
+  EXPECT_THAT(report.skipped[1].reason, testing::HasSubstr("No such file"));
+  for (const char* name : {"1.npy", "3.npy"})
+    EXPECT_TRUE(is_close(output(name), read_image(folder / "1.jpg")));
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out"), {}), 2);
+}
+
+TEST_P(FileJobs, RefuseAStepThatFitsNoImageBeforeListing) {
+  EXPECT_THAT([&] { run({step("read_images", "absent"), {"flip", {{"axes", Value::list({0, "H"})}}}}); },
+              is_refused("twice"));
+}
+
+TEST_P(FileJobs, GiveArraysTheLayoutAskedFor) {
+  const Tensor image = random_tensor(random, DType::u8, {4, 5, 3});
+  write_npy_file(folder / "in/x/a.NPY", image);
+  const auto convert = [&](const char* layout) {
+    return run({step("read_npy", "in", {{"layout", layout}}), step("write_images", "out")});
+  };
+  EXPECT_THAT([&] { convert("HWX"); }, is_refused("letters"));
+  EXPECT_THAT([&] { convert("HW"); }, is_refused("layout HW has 2 axes"));
+  EXPECT_EQ(convert("hwc").done, 1);
+  EXPECT_TRUE(is_close(read_image(folder / "out/x/a.png"), image));
+}
+
+}  // namespace
+}  // namespace foveal::test
