@@ -12,7 +12,7 @@ Parameters::Parameters(const Schema& schema, std::span<const Argument> arguments
   for (const Argument& argument : arguments) {
     const std::size_t i = position(argument.name);
     if (i == values_.size()) {
-      throw ParameterError(argument.name, "{} has no parameter '{}'{}", schema.name, argument.name,
+      throw ParameterError(argument.name, "there is no parameter '{}'{}", argument.name,
                            suggest_or_list(argument.name, names_of(schema.parameters)));
     }
     if (!values_[i].empty()) throw ParameterError(argument.name, "{} is given twice", argument.name);

@@ -2,7 +2,7 @@
 #include "apps/foveal/commands.hpp"
 #include "core/dispatcher.hpp"
 #include "core/error.hpp"
-#include "core/pipeline/graph.hpp"
+#include "core/pipeline/destinations.hpp"
 #include "ops/io/npy.hpp"
 
 namespace foveal::command {
@@ -53,8 +53,7 @@ void check_files(const Words& inputs, const Words& outputs) {
     if (!output.has_filename() || fs::is_directory(output, absent)) {
       throw UsageError("-o needs a file's name, but got '{}'", output.string());
     }
-    // Folders on the way that do not exist yet are made, and may be left again by "..".
-    const fs::path place = fs::weakly_canonical(fs::absolute(output).parent_path()) / output.filename();
+    const fs::path place = real_folder_of(output) / output.filename();
     for (const std::string& input : inputs) {
       if (fs::equivalent(place, input, absent)) {
         throw UsageError("-o {} would replace the input {}; choose another name", output.string(), input);

@@ -3,6 +3,7 @@
 
 #include "apps/foveal/json.hpp"
 #include "core/error.hpp"
+#include "core/pipeline/destinations.hpp"
 #include "core/pipeline/load.hpp"
 #include "ops/io/atomic_file.hpp"
 
@@ -23,7 +24,7 @@ void check_report_file(const fs::path& report, const fs::path& pipeline) {
   if (!report.has_filename() || fs::is_directory(report, absent)) {
     throw UsageError("--report needs a file's name, but got '{}'", report.string());
   }
-  if (fs::equivalent(report, pipeline, absent)) {
+  if (fs::equivalent(real_folder_of(report) / report.filename(), pipeline, absent)) {
     throw UsageError("--report {} would replace the pipeline", report.string());
   }
 }

@@ -14,7 +14,7 @@ class EntryNames {
  public:
   std::string operator()(const fs::path& file) {
     const auto [folder, is_new] = folders_.try_emplace(file.parent_path().native());
-    if (is_new) folder->second = fs::weakly_canonical(fs::absolute(file).parent_path());
+    if (is_new) folder->second = real_folder_of(file);
     return (folder->second / file.filename()).native();
   }
 
@@ -33,6 +33,20 @@ void for_each_destination(const Graph& graph, std::span<const Source> sources, c
 }
 
 }  // namespace
+
+// A part at a time, since weakly_canonical follows no link after a missing folder, as in new/../link.
+fs::path real_folder_of(const fs::path& file) {
+  fs::path folder;
+  for (const fs::path& part : fs::absolute(file).parent_path()) {
+    std::error_code unreachable;  // reported when the file is read or written
+    folder = (folder / part).lexically_normal();
+    if (fs::is_symlink(folder, unreachable)) {
+      const fs::path target = fs::canonical(folder, unreachable);
+      if (!unreachable) folder = target;
+    }
+  }
+  return folder;
+}
 
 void check_destinations_distinct(const Graph& graph, std::span<const Source> sources,
                                  std::span<const fs::path> others) {

@@ -15,6 +15,8 @@ namespace {
 
 using Type = YamlNode::Type;
 
+constexpr std::string_view no_break_space = "\u00a0";  // comes with text copied from a web page
+
 YamlNode node_at(const YAML::Mark& mark, Type type = Type::null) {
   return {type, std::max(mark.line, 0) + 1, std::max(mark.column, 0) + 1};
 }
@@ -25,6 +27,7 @@ class TreeBuilder : public YAML::EventHandler {
   explicit TreeBuilder(std::string_view file) : file_(file) {}
 
   YamlNode take() { return std::move(root_); }
+  YamlNode last_scalar() const { return node_at(last_scalar_); }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     // Also ends yaml-cpp's endless run of empty documents after a stray comma.
@@ -41,6 +44,7 @@ class TreeBuilder : public YAML::EventHandler {
     check_tag(node, tag);
     if (text.find('\0') != std::string::npos) refuse(node, "text cannot hold a zero byte");
     node.text = text;
+    last_scalar_ = mark;
     add(std::move(node), anchor);
   }
 
@@ -139,6 +143,8 @@ class TreeBuilder : public YAML::EventHandler {
   void settle_keys(YamlNode& map) const {
     std::map<std::string, int> lines;
     for (const YamlNode& key : map.keys) {
+      if (key.text.find(no_break_space) != std::string::npos)
+        refuse(key, "replace the no-break spaces by plain ones");
       const auto [first, is_new] = lines.emplace(key.text, key.line);
       if (!is_new) refuse(key, fmt::format("duplicate key '{}', first on line {}", key.text, first->second));
     }
@@ -159,6 +165,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   std::string_view file_;
   YamlNode root_;
+  YAML::Mark last_scalar_;
   std::vector<std::pair<YamlNode, YAML::anchor_t>> open_;
   std::map<YAML::anchor_t, YamlNode> anchors_;
   std::size_t values_ = 0;
@@ -176,7 +183,10 @@ std::string_view advice_for(const std::string& text, int line_number) {
       variable != std::string::npos && line.find_first_of("[{") < variable) {
     return "; inside [] or {}, put a variable in quotes: \"${name}\"";
   }
-  return line.find(": *") == std::string::npos ? "" : "; quote text that starts with '*'";
+  if (line.find(": *") != std::string::npos) return "; quote text that starts with '*'";
+  if (line.starts_with("```")) return "; remove the ``` lines";
+  if (text.find(no_break_space) != std::string::npos) return "; replace the no-break spaces by plain ones";
+  return "; check the indentation, that brackets close, and that a space follows each ':'";
 }
 
 }  // namespace
@@ -194,13 +204,23 @@ YamlNode parse_yaml(const std::string& text, std::string_view file) {
   if (text.size() > most_yaml_bytes) {
     throw UsageError("{}: a pipeline may be at most {} MiB long", file, most_yaml_bytes >> 20);
   }
-  std::istringstream stream(text);
+  if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos) {
+    throw UsageError("{}:1:1: lines end with CR alone; save the file with LF or CRLF line ends", file);
+  }
+  // yaml-cpp overlooks a quote left open if the text ends with a line break, so an empty comment follows
+  // that.
+  const std::size_t last = text.find_last_not_of(" \t");
+  std::istringstream stream(last != std::string::npos && text[last] == '\n' ? text + '#' : text);
   TreeBuilder builder(file);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
+    if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+      throw UsageError("{}: a quote opens after this and never closes",
+                       place_of(file, builder.last_scalar()));
+    }
     const YamlNode node = node_at(error.mark);
     throw UsageError("{}: not valid YAML: {}{}", place_of(file, node), error.msg,
                      advice_for(text, node.line));
