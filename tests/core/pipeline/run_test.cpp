@@ -1,0 +1,194 @@
+// Running and explaining a plan over files.
+#include "core/pipeline/run.hpp"
+
+#include "core/pipeline/explain.hpp"
+#include "ops/io/npy.hpp"
+#include "tests/core/toy_ops.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/files.hpp"
+
+namespace foveal::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+const std::string add_ten = "- {op: test_add, amount: 10}\n";
+
+class Runner : public testing::Test {
+ protected:
+  // in/0.npy holds 0, and so on.
+  void make_inputs(int count) const {
+    for (int i = 0; i < count; ++i) {
+      write_npy_file(folder / fmt::format("in/{}.npy", i),
+                     tensor_of(DType::f32, {1}, {static_cast<double>(i)}));
+    }
+  }
+
+  std::string writer(const std::string& output) const {
+    return fmt::format("- {{op: write_npy, path: '{}'}}\n", (folder / output).string());
+  }
+
+  PipelineDescription job(const std::string& output = "out", const std::string& steps = add_ten) const {
+    PipelineDescription pipeline = toy_pipeline(
+        fmt::format("- {{op: read_npy, path: '{}'}}\n{}{}", (folder / "in").string(), steps, writer(output)));
+    pipeline.batch_size = 2;
+    return pipeline;
+  }
+
+  void run(const PipelineDescription& pipeline, const RunOptions& options = {}) {
+    report = {};
+    run_pipeline(Plan(pipeline), options, report);
+  }
+
+  Tensor load(const fs::path& name) const {
+    return read_npy_file(folder / name, Context::of(Backend::serial));
+  }
+
+  // The first value of every file in the folder, sorted.
+  std::vector<double> written(const std::string& output = "out") const {
+    std::vector<double> values;
+    if (!fs::exists(folder / output)) return values;
+    for (const auto& entry : fs::directory_iterator(folder / output))
+      values.push_back(values_of(load(entry))[0]);
+    std::ranges::sort(values);
+    return values;
+  }
+
+  TemporaryFolder folder;
+  RunReport report;
+};
+
+TEST_F(Runner, GivesEachFileToExactlyOneShard) {
+  make_inputs(5);
+  std::vector<Index> done;
+  for (Index shard = 0; shard < 3; ++shard) {
+    run(job(), {.shard = shard, .shard_count = 3});
+    done.push_back(report.done);
+  }
+  EXPECT_THAT(done, ElementsAre(2, 2, 1));
+  EXPECT_THAT(written(), ElementsAre(10, 11, 12, 13, 14));
+  EXPECT_THAT([&] { run(job(), {.shard = 3, .shard_count = 3}); }, is_refused("shards count from 0"));
+  run(job("one"), {.shard = 1, .shard_count = std::numeric_limits<Index>::max()});
+  EXPECT_THAT(written("one"), ElementsAre(11));
+}
+
+TEST_F(Runner, LetsIdleShardsSucceed) {
+  make_inputs(2);
+  for (Index shard = 0; shard < 4; ++shard) run(job(), {.shard = shard, .shard_count = 4});
+  EXPECT_EQ(report.inputs, 0);
+  EXPECT_THAT(written(), ElementsAre(10, 11));
+}
+
+TEST_F(Runner, LimitsTheWholeJobBeforeSharding) {
+  make_inputs(7);
+  run(job(), {.shard = 1, .shard_count = 2, .limit = 5});
+  EXPECT_THAT(written(), ElementsAre(11, 13));
+}
+
+TEST_F(Runner, SkipsOrStopsAtABadInput) {
+  make_inputs(5);
+  folder.write("in/2.npy", "not an array");
+  write_npy_file(folder / "in/3.npy", tensor_of(DType::u8, {1}, {3}));
+  std::vector<std::string> told;
+  run(job(), {.on_failure = [&](const Failure& failure) { told.push_back(failure.name); }});
+  EXPECT_THAT(told, ElementsAre("2.npy", "3.npy"));
+  EXPECT_THAT(report.skipped.at(1).reason, HasSubstr("p.yaml:4:3: step 2 (test_add): 3.npy is not f32"));
+  EXPECT_THAT(written(), ElementsAre(10, 11, 14));
+
+  PipelineDescription strict = job("strict");
+  strict.on_error = OnError::stop;
+  EXPECT_THAT([&] { run(strict); }, testing::ThrowsMessage<std::runtime_error>(HasSubstr("2.npy")));
+  EXPECT_EQ(report.done, 2);
+  EXPECT_THAT(written("strict"), ElementsAre(10, 11));
+}
+
+TEST_F(Runner, BlamesAPipelineThatFitsNoInput) {
+  make_inputs(2);
+  const PipelineDescription wrong = job("out", "- {op: flip, axes: 3}\n");
+  EXPECT_THAT([&] { run(wrong); }, is_refused("fits none of its inputs"));
+  EXPECT_THAT([&] { explain_plan(Plan(wrong)); }, is_refused("fits none of its inputs"));
+  EXPECT_FALSE(fs::exists(folder / "out"));
+  EXPECT_THAT([&] { run(toy_pipeline(add_ten)); }, is_refused("must start with a reader"));
+}
+
+TEST_F(Runner, TreatsEachFileOfAMixedFolderAsItWouldAlone) {
+  Random random(4);
+  std::vector<Tensor> expected;
+  for (int i = 0; i < 12; ++i) {
+    Dims shape{draw(random, 0, 9)};
+    if (i % 3 == 0) shape.push_back(draw(random, 1, 5));
+    const Tensor input = random_tensor(random, i % 2 == 0 ? DType::u8 : DType::f16, shape);
+    write_npy_file(folder / fmt::format("in/{}/x.npy", i), input);
+    expected.push_back(call("flip", {input}, {{"axes", 0}})[0]);
+  }
+  for (const Backend backend : built_backends()) {
+    const std::string output(name_of(backend));
+    PipelineDescription pipeline = job(output, "- {op: flip, axes: 0}\n");
+    pipeline.batch_size = 7;
+    pipeline.backend = backend;
+    run(pipeline);
+    for (int i = 0; i < 12; ++i)
+      EXPECT_TRUE(is_close(load(fmt::format("{}/{}/x.npy", output, i)), expected[i]));
+  }
+}
+
+TEST_F(Runner, WritesOnTheWayAndPassesItsInputOn) {
+  make_inputs(2);
+  run(job("out", add_ten + writer("middle") + add_ten));
+  EXPECT_THAT(written("middle"), ElementsAre(10, 11));
+  EXPECT_THAT(written(), ElementsAre(20, 21));
+}
+
+TEST_F(Runner, ReplacesResultsOnlyWhenToldTo) {
+  make_inputs(3);
+  run(job(), {.shard = 2, .shard_count = 3});
+  const PipelineDescription changed = job("out", add_ten + add_ten);
+  EXPECT_THAT([&] { run(changed); }, is_refused("--overwrite"));
+  EXPECT_THAT(written(), ElementsAre(12));
+  run(changed, {.overwrite = true});
+  EXPECT_THAT(written(), ElementsAre(20, 21, 22));
+}
+
+TEST_F(Runner, NeverReplacesAnInput) {
+  make_inputs(2);
+  fs::create_directory_symlink(folder / "in", folder / "link");
+  for (const char* output : {"in", "in/../in/", "link", "new/../in", "new/../link"}) {
+    EXPECT_THAT([&] { run(job(output), {.overwrite = true}); }, is_refused("would replace an input"))
+        << output;
+  }
+  EXPECT_THAT([&] { run(job(), {.other_outputs = {folder / "link/1.npy"}}); },
+              is_refused("would replace an input"));
+  EXPECT_THAT(written("in"), ElementsAre(0, 1));
+}
+
+TEST_F(Runner, RefusesResultsThatCollideEvenAcrossShards) {
+  make_inputs(1);
+  EXPECT_THAT([&] { run(job("out", writer("out"))); }, is_refused("an earlier step also writes"));
+  fs::copy_file(folder / "in/0.npy", folder / "in/0.NPY");
+  EXPECT_THAT([&] { run(job(), {.shard_count = 2}); }, is_refused("0.NPY and 0.npy would both be written"));
+  EXPECT_THAT(written(), IsEmpty());
+}
+
+TEST_F(Runner, ExplainsFromTheFirstBatchWithoutWriting) {
+  make_inputs(3);
+  EXPECT_THAT(explain_plan(Plan(job("out", add_ten + add_ten + "- {op: flip, axes: 0}\n"))),
+              testing::AllOf(HasSubstr("3 found"), HasSubstr("3.output -> 4.output (f32 1)"),
+                             HasSubstr("test_add + test_add, fused, on serial"),
+                             HasSubstr("test::add (serial, loop of 2): the only variant"),
+                             HasSubstr("no rule merges it with flip"), HasSubstr("peak at 16 B")));
+  EXPECT_FALSE(fs::exists(folder / "out"));
+}
+
+TEST_F(Runner, ExplainsWithoutInputs) {
+  const std::string steps = fmt::format("- {{op: read_images, path: '{}'}}\n- {{op: flip, axes: W}}\n",
+                                        (folder / "absent").string());
+  EXPECT_THAT(explain_plan(Plan(toy_pipeline(steps))),
+              testing::AllOf(HasSubstr("made-up input"), HasSubstr("HWC"), HasSubstr("foveal::flip")));
+  EXPECT_THAT(explain_plan(Plan(toy_pipeline(add_ten))), HasSubstr("unknown without an input"));
+}
+
+}  // namespace
+}  // namespace foveal::test
