@@ -23,7 +23,8 @@ std::string dictionary(const std::string& type, const std::string& shape, bool f
 class Npy : public testing::Test {
  protected:
   Tensor read(const std::string& bytes) const {
-    return read_npy_file(folder.write("a.npy", bytes), Context::of(Backend::serial));
+    std::filesystem::remove(folder / "read.npy");
+    return read_npy_file(folder.write("read.npy", bytes), Context::of(Backend::serial));
   }
   void expect_refusal(const std::string& bytes, const std::string& words) const {
     EXPECT_THAT([&] { read(bytes); }, testing::ThrowsMessage<InputError>(testing::HasSubstr(words)));
@@ -38,8 +39,9 @@ TEST_F(Npy, RoundTripsEveryDtypeAndRank) {
     Dims shape;
     for (int axis = 0; axis < trial % 9; ++axis) shape.push_back(draw(random, trial % 7 == 0 ? 0 : 1, 3));
     const Tensor tensor = random_tensor(random, all_dtypes()[trial % 10], shape);
-    write_npy_file(folder / "a.npy", tensor);
-    const std::string bytes = content_of(folder / "a.npy");
+    const std::filesystem::path file = folder / std::to_string(trial);
+    write_npy_file(file, tensor);
+    const std::string bytes = content_of(file);
     EXPECT_EQ((std::ssize(bytes) - tensor.bytes()) % 64, 0);
     ASSERT_TRUE(is_close(read(bytes), tensor)) << "trial " << trial;
   }

@@ -31,7 +31,7 @@ TEST_F(WriteImages, RoundTripsPngInEveryLayout) {
     Dims shape;
     for (const char axis : layout) shape.push_back(axis == 'C' ? channels : axis == 'H' ? height : width);
     Tensor image = random_tensor(random, trial % 2 == 0 ? DType::u8 : DType::u16, shape, layout);
-    const Tensor result = read_image(write(image, "a.png"), {{"color", "unchanged"}});
+    const Tensor result = read_image(write(image, std::to_string(trial)), {{"color", "unchanged"}});
     image.strides = {image.stride('H'), image.stride('W'), image.stride('C')};
     image.shape = {height, width, channels};
     ASSERT_TRUE(is_close(result, tensor_of(image.dtype, image.shape, values_of(image)))) << "trial " << trial;
