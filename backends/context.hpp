@@ -1,10 +1,10 @@
 // Where work runs: a backend with its memory pools and its queue.
 #pragma once
 
-#include <map>
 #include <mutex>
 #include <span>
 #include <string>
+#include <unordered_map>
 
 #include "backends/function_ref.hpp"
 #include "backends/pool.hpp"
@@ -73,7 +73,12 @@ class Context {
   Buffer outgrown_ring_;  // may hold tables for the coming kernel
   Index ring_bytes_ = 0;
   Index ring_used_ = 0;
-  std::map<std::string, Buffer, std::less<>> constants_;  // by content
+
+  // By content. Not a std::map, on which hipcc 5.2 crashes.
+  struct ContentHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  std::unordered_map<std::string, Buffer, ContentHash, std::equal_to<>> constants_;
 };
 
 }  // namespace foveal
