@@ -1,4 +1,8 @@
 # Finds Kokkos, and sends kernels alone through its GPU compiler.
+if(CMAKE_CXX_COMPILER MATCHES "(hipcc|nvcc_wrapper)$")
+  message(FATAL_ERROR "CMAKE_CXX_COMPILER must be a host compiler such as g++; Foveal calls the GPU's compiler for "
+                      "the files that need it. Configure again in an empty build folder.")
+endif()
 
 # Where Kokkos_ROOT is given it decides: neither a Kokkos found earlier nor another on the system stands in.
 set(search)
@@ -56,19 +60,21 @@ function(foveal_link_kernels library kernels)
       target_compile_options(${kernels} PRIVATE --fmad=false --expt-relaxed-constexpr)
     endif()
     foveal_link_without_driver(${library})
-  elseif(NOT Kokkos_ENABLE_HIP)
+  elseif(Kokkos_ENABLE_HIP)
+    target_compile_options(${kernels} PRIVATE -Wno-pass-failed)  # FOVEAL_UNROLL is a hint, which it may decline
+    # Kokkos 3 names the GPU only when compiling, and hipcc would look for one on this machine when linking.
+    get_target_property(gpus Kokkos::kokkoscore INTERFACE_COMPILE_OPTIONS)
+    string(REGEX MATCHALL "--amdgpu-target=gfx[0-9a-f]+" gpus "${gpus}")
+    target_link_options(${library} PRIVATE ${gpus})
+    if(TARGET OpenMP::OpenMP_CXX)
+      # CMake found the host compiler's OpenMP runtime, but Kokkos runs on hipcc's.
+      set_target_properties(OpenMP::OpenMP_CXX PROPERTIES INTERFACE_LINK_LIBRARIES "" INTERFACE_LINK_OPTIONS -fopenmp)
+    endif()
+  else()
     return()
-  elseif(TARGET OpenMP::OpenMP_CXX)
-    # CMake found the host compiler's OpenMP runtime, but Kokkos runs on hipcc's.
-    set_target_properties(OpenMP::OpenMP_CXX PROPERTIES INTERFACE_LINK_LIBRARIES "" INTERFACE_LINK_OPTIONS -fopenmp)
   endif()
 
   foveal_find_gpu_compiler(compiler)
-  get_filename_component(gpu_name ${compiler} NAME)
-  get_filename_component(host_name ${CMAKE_CXX_COMPILER} NAME)
-  if(gpu_name STREQUAL host_name)
-    return()
-  endif()
   set(swap bash ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/swap_compiler.sh ${CMAKE_CXX_COMPILER} ${compiler})
   set_property(TARGET ${kernels} PROPERTY CXX_COMPILER_LAUNCHER ${swap} ${CMAKE_CXX_COMPILER_LAUNCHER})
   set_property(TARGET ${library} PROPERTY CXX_LINKER_LAUNCHER ${swap})

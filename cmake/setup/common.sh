@@ -58,6 +58,6 @@ EOF
   local fetch=(download)
   if [[ $type == deb-src ]]; then fetch=(source --download-only); fi
   # A third party's broken repository fails the update, yet the distribution's lists arrive.
-  apt-get -c "$apt/config" -qq update || true
+  apt-get -c "$apt/config" -qq update >"$apt/log" 2>&1 || cat "$apt/log" >&2
   (cd "$work" && quietly apt-get -c "$apt/config" "${fetch[@]}" "$package")
 }
