@@ -58,6 +58,8 @@ function(foveal_link_kernels library kernels)
   if(Kokkos_ENABLE_CUDA)
     if(Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA)
       target_compile_options(${kernels} PRIVATE --fmad=false --expt-relaxed-constexpr)
+      # Under nvcc, fmt 9 would turn off the constexpr that its own checks of format strings need.
+      target_compile_definitions(${kernels} PRIVATE FMT_USE_CONSTEXPR=1)
     endif()
     foveal_link_without_driver(${library})
   elseif(Kokkos_ENABLE_HIP)
