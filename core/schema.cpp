@@ -92,6 +92,11 @@ Value convert_nested(const Parameter& parameter, const Value& value, int depth) 
     Value converted = convert_single(parameter, value);
     if (!converted.empty()) return converted;
     const std::string typed = to_string(value);
+    for (const Refusal& refusal : parameter.refusals) {
+      if (same_word(typed, refusal.word.c_str())) {
+        throw ParameterError(parameter.name, "{} cannot be '{}': {}", parameter.name, typed, refusal.reason);
+      }
+    }
     throw ParameterError(parameter.name, "{} must be {}, but {}{}", parameter.name, describe_type(parameter),
                          value.empty() ? "it has no value" : "got '" + typed + "'",
                          suggest(typed, parameter.words));

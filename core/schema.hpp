@@ -21,6 +21,12 @@ enum class Kind : std::uint8_t { boolean, integer, real, text, word };
 /// A list parameter also accepts one entry alone, and a list of lists one list alone.
 enum class Nesting : std::uint8_t { single, list, list_of_lists };
 
+/// A word that users are likely to type, and why it is not taken.
+struct Refusal {
+  std::string word;
+  std::string reason;
+};
+
 struct Parameter {
   std::string name;
   Kind kind;
@@ -32,6 +38,7 @@ struct Parameter {
   double most = std::numeric_limits<double>::infinity();
   std::vector<std::string>
       words{};  // the choices of a word, or what may stand in for a number; any letter case
+  std::vector<Refusal> refusals{};
 };
 
 struct Schema {
