@@ -184,14 +184,19 @@ void for_each_gpu_item(Context& context, const Kernel& kernel, std::span<const J
   detail::launch_range(kernel, table.blocks * team_threads, detail::ItemOfTable<Job>{table});
 }
 
-/// The same on any backend, which is all that a simple op needs. The job also has `Index bytes() const`.
+/// The same on any backend, which is all that a simple op needs. The job also has `Index bytes() const`. The
+/// host takes `job(begin, end)` where there is one, as in MapItems (backends/map_items.hpp).
 template <class Job>
 void for_each_item(Context& context, const Kernel& kernel, std::span<const Job> jobs) {
   if (context.is_gpu()) return for_each_gpu_item(context, kernel, jobs);
-  std::vector<detail::ItemsOnHost<Job>> spans;
-  spans.reserve(jobs.size());
-  for (const Job& job : jobs) spans.push_back({job});
-  for_each_span<detail::ItemsOnHost<Job>>(context, kernel, spans);
+  if constexpr (std::is_invocable_v<const Job&, Index, Index>) {
+    for_each_span(context, kernel, jobs);
+  } else {
+    std::vector<detail::ItemsOnHost<Job>> spans;
+    spans.reserve(jobs.size());
+    for (const Job& job : jobs) spans.push_back({job});
+    for_each_span<detail::ItemsOnHost<Job>>(context, kernel, spans);
+  }
 }
 
 /// One team calls `job(const Team<Threads>&, int tile)` for each tile below `job.size()`. `Resident` teams

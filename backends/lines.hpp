@@ -12,6 +12,17 @@ void widen_line(const T* __restrict from, Real* __restrict to, Index count) {
 }
 void widen_line(const Half* from, float* to, Index count);
 
+/// The values as Real: where they lie if they are that already, and else widened into `room`.
+template <class T, class Real>
+const Real* widened(const T* from, [[maybe_unused]] Real* room, [[maybe_unused]] Index count) {
+  if constexpr (std::is_same_v<T, Real>) {
+    return from;
+  } else {
+    widen_line(from, room, count);
+    return room;
+  }
+}
+
 /// narrow, for each of `count` values.
 template <class Real, class T>
 void narrow_line(const Real* __restrict from, T* __restrict to, Index count) {

@@ -34,4 +34,22 @@ FOVEAL_FUNCTION void store_pack(T* to, const Pack<T, N>& pack) {
   *reinterpret_cast<Pack<T, N>*>(to) = pack;
 }
 
+/// load_pack from any address: value by value where it is not aligned.
+template <int N, class T>
+FOVEAL_FUNCTION Pack<T, N> load_values(const T* from) {
+  if (is_pack_aligned<N>(from)) return load_pack<N>(from);
+  Pack<T, N> pack;
+  FOVEAL_UNROLL
+  for (int i = 0; i < N; ++i) pack[i] = from[i];
+  return pack;
+}
+
+/// store_pack to any address: value by value where it is not aligned.
+template <class T, int N>
+FOVEAL_FUNCTION void store_values(T* to, const Pack<T, N>& pack) {
+  if (is_pack_aligned<N>(to)) return store_pack(to, pack);
+  FOVEAL_UNROLL
+  for (int i = 0; i < N; ++i) to[i] = pack[i];
+}
+
 }  // namespace foveal
