@@ -20,43 +20,22 @@ constexpr bool converts_halves = false;
 using HalfLanes = simd::Rebind<hwy::float16_t, Lanes<float>>;
 using HalfBits = simd::Rebind<std::uint16_t, Lanes<float>>;
 
-// Transposes squares of 16 bytes a side, as many stacked on each other as a vector holds.
 template <class T>
-HWY_INLINE void transpose_squares(const T* from, Index from_pitch, T* to, Index to_pitch) {
-  constexpr int side = 16 / sizeof(T);
-  const Lanes<T> lanes;
-  Vector<T> rows[side];
+HWY_INLINE void transpose_block(const T* from, Index from_pitch, T* to, Index to_pitch) {
+  Vector<T> rows[square_side<T>];
 #pragma GCC unroll 16
-  for (int i = 0; i < side; ++i) {
-    if constexpr (lane_count<T> == side) {
-      rows[i] = simd::LoadU(lanes, from + i * from_pitch);
-    } else {
-      const simd::Half<Lanes<T>> half;
-      rows[i] = simd::Combine(lanes, simd::LoadU(half, from + (side + i) * from_pitch),
-                              simd::LoadU(half, from + i * from_pitch));
-    }
-  }
-  // A perfect shuffle rotates the bits of (row, column) by one place; log2(side) of them swap the two.
-#pragma GCC unroll 4
-  for (int round = 1; round < side; round *= 2) {
-    Vector<T> mixed[side];
-#pragma GCC unroll 8
-    for (int i = 0; i < side / 2; ++i) {
-      mixed[2 * i] = simd::InterleaveLower(lanes, rows[i], rows[i + side / 2]);
-      mixed[2 * i + 1] = simd::InterleaveUpper(lanes, rows[i], rows[i + side / 2]);
-    }
+  for (int i = 0; i < square_side<T>; ++i)
+    rows[i] = load_square_row<T>(i, [&](int k) { return from + k * from_pitch; });
+  transpose_squares<T>(rows);
 #pragma GCC unroll 16
-    for (int i = 0; i < side; ++i) rows[i] = mixed[i];
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < side; ++i) simd::StoreU(rows[i], lanes, to + i * to_pitch);
+  for (int i = 0; i < square_side<T>; ++i) simd::StoreU(rows[i], Lanes<T>(), to + i * to_pitch);
 }
 
 template <class T>
 void transpose_as(const void* from_bytes, Index from_pitch, void* to_bytes, Index to_pitch, Index rows,
                   Index columns) {
   constexpr Index height = lane_count<T>;
-  constexpr Index width = 16 / sizeof(T);
+  constexpr Index width = square_side<T>;
   const auto* from = static_cast<const T*>(from_bytes);
   auto* to = static_cast<T*>(to_bytes);
   if (rows < height || columns < width) {
@@ -72,7 +51,7 @@ void transpose_as(const void* from_bytes, Index from_pitch, void* to_bytes, Inde
     const Index column = std::min(first_column, columns - width);
     for (Index first_row = 0; first_row < rows; first_row += height) {
       const Index row = std::min(first_row, rows - height);
-      transpose_squares(from + row * from_pitch + column, from_pitch, to + column * to_pitch + row, to_pitch);
+      transpose_block(from + row * from_pitch + column, from_pitch, to + column * to_pitch + row, to_pitch);
     }
   }
 }

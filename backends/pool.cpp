@@ -1,11 +1,14 @@
 #include "backends/pool.hpp"
 
+#include <atomic>
 #include <bit>
 
 #include "backends/portable.hpp"
 
 namespace foveal {
 namespace {
+
+std::atomic<std::size_t> misses{0};
 
 // Four sizes to a doubling, so that batches of similar size share blocks and waste at most a quarter.
 std::size_t capacity_for(std::size_t bytes) {
@@ -26,6 +29,7 @@ Buffer Pool::allocate(std::size_t bytes) {
       return lend(block, it->first);
     }
   }
+  ++misses;
   void* block = nullptr;
   try {
     block = system_.allocate(capacity);
@@ -35,6 +39,8 @@ Buffer Pool::allocate(std::size_t bytes) {
   }
   return lend(block, capacity);
 }
+
+std::size_t Pool::system_allocations() { return misses; }
 
 void Pool::trim() {
   const std::lock_guard lock(mutex_);

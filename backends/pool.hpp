@@ -29,6 +29,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   Buffer allocate(std::size_t bytes);
 
+  /// How often any pool has had to ask the system. It stops growing once a job is warm.
+  static std::size_t system_allocations();
+
   /// Gives the idle blocks back to the system.
   void trim();
 

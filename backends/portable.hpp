@@ -14,11 +14,14 @@
 #define FOVEAL_FUNCTION inline
 #endif
 
-// Keeps small arrays in a GPU's registers; host compilers decide for themselves.
+// Unrolling keeps small arrays in a GPU's registers, and not unrolling keeps its code small. Host compilers
+// decide for themselves.
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define FOVEAL_UNROLL _Pragma("unroll")
+#define FOVEAL_NO_UNROLL _Pragma("unroll 1")
 #else
 #define FOVEAL_UNROLL
+#define FOVEAL_NO_UNROLL
 #endif
 
 namespace foveal {

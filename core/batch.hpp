@@ -29,6 +29,15 @@ struct Geometry {
   AxisMap x;
   bool only_resized = true;  // no crop, pad or flip
   bool known = true;         // false where one map cannot tell: the images along N were treated differently
+
+  /// Records a step that takes positions along the axis `letter`, now `length` long, to position * scale +
+  /// offset.
+  void add_step(char letter, Index length, double scale, double offset) {
+    if (letter != 'H' && letter != 'W') return;
+    AxisMap& map = letter == 'H' ? y : x;
+    map = {map.scale * scale, map.offset * scale + offset,
+           map.source_length == 0 ? length : map.source_length};
+  }
 };
 
 struct Sample {

@@ -42,6 +42,18 @@ FOVEAL_FUNCTION constexpr bool needs_double(DType dtype) {
   return size_of(dtype) >= 4 && dtype != DType::f32;
 }
 
+/// `value` as storing it in `dtype` and loading it again would leave it.
+template <class Real>
+FOVEAL_FUNCTION Real round_to(DType dtype, Real value) {
+  if (dtype == DType::f16) return to_float(narrow<Half>(value));
+  if (dtype == DType::bf16) return to_float(narrow<BFloat16>(value));
+  if (is_float(dtype)) return dtype == DType::f32 ? narrow<float>(value) : value;
+  const auto half_range = static_cast<Real>(std::uint64_t{1} << (8 * size_of(dtype) - 1));
+  const bool is_signed = dtype != DType::u8 && dtype != DType::u16;
+  // Adding zero turns -0 into the +0 that an integer loads as.
+  return round_within<Real>(value, is_signed ? -half_range : 0, (is_signed ? 1 : 2) * half_range - 1) + 0;
+}
+
 /// What an op gives whose results have fractions: floats keep their dtype, and integers give f32.
 constexpr DType fractional(DType dtype) { return is_float(dtype) ? dtype : DType::f32; }
 

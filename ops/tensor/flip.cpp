@@ -2,6 +2,7 @@
 #include "backends/strided_copy.hpp"
 #include "core/error.hpp"
 #include "core/registry.hpp"
+#include "ops/image/image_op.hpp"
 
 namespace foveal {
 namespace {
@@ -24,14 +25,16 @@ Schema schema() {
                       .words = {"N", "C", "D", "H", "W"}}}};
 }
 
-class Flip : public Op {
+// Alone it is a strided copy; beside other image ops it becomes part of their kernel.
+class Flip : public ImageOp {
  public:
   explicit Flip(const Parameters& parameters) : axes_(parameters.list("axes")) {}
 
-  void infer(Inputs inputs, Outputs outputs) const override {
-    const Tensor& input = inputs[0].tensor;
-    flipped_axes(input);
-    outputs[0].tensor = Tensor::describe(input.dtype, input.shape, input.layout);
+  void apply(ImageBuilder& image) const override {
+    const unsigned flipped = flipped_axes(image.tensor());
+    for (int axis = 0; axis < image.tensor().layout.size(); ++axis) {
+      if ((flipped >> axis & 1U) != 0) image.flip(image.tensor().layout[axis]);
+    }
   }
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {

@@ -1,0 +1,71 @@
+#include "ops/image/image_op.hpp"
+
+#include <algorithm>
+
+namespace foveal {
+namespace {
+
+template <class Real>
+bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs) {
+  if (run_pointwise_on_gpu(context, program, jobs)) return true;
+  if constexpr (std::is_same_v<Real, float>) {
+    return run_two_taps_on_gpu(context, program, jobs) || run_two_passes_on_gpu(context, program, jobs);
+  } else {
+    return false;
+  }
+}
+
+template <class Real>
+void launch(Context& context, const ValuePlan& values, std::span<const ImageJob> jobs) {
+  ValuePlan::Tables<Real> tables;
+  const Program<Real> program = values.program(context, tables);
+  const bool launched =
+      context.is_gpu() ? run_on_gpu(context, program, jobs) : run_image_on_host(context, program, jobs);
+  if (!launched) run_image_by_elements(context, program, jobs);
+}
+
+// Splitting or joining a pixel's few channels is the one rearrangement that the image kernel does faster than
+// the strided copy.
+bool splits_or_joins_pixels(const Tensor& input, const Tensor& output) {
+  const auto in_pixels = [](const Tensor& tensor) { return tensor.stride('C') == 1; };
+  return in_pixels(input) != in_pixels(output) && input.extent('C') < 16;
+}
+
+}  // namespace
+
+void ImageOp::infer(Inputs inputs, Outputs outputs) const {
+  ImageBuilder image(inputs[0]);
+  apply(image);
+  outputs[0].tensor = Tensor::describe(image.tensor().dtype, image.tensor().shape, image.tensor().layout);
+  outputs[0].geometry = image.geometry();
+  if (inputs[0].tensor.extent('N') > 1 && traits().is_random) outputs[0].geometry.known = false;
+}
+
+void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const {
+  const Tensor& first = inputs[0][0].tensor;
+  const bool is_random = traits().is_random;
+  ValuePlan values(first.dtype, static_cast<int>(first.extent('C')));
+  std::vector<ImageJob> jobs;
+  std::vector<StridedCopy> copies;
+  jobs.reserve(inputs[0].size());
+  bool only_copies = !splits_or_joins_pixels(first, outputs[0][0].tensor);
+  for (std::size_t i = 0; i < inputs[0].size(); ++i) {
+    const Sample& input = inputs[0][i];
+    const Tensor& output = outputs[0][i].tensor;
+    const Index parts = is_random ? std::max<Index>(input.tensor.extent('N'), 1) : 1;
+    for (Index part = 0; part < parts; ++part) {
+      ImageBuilder image(input, i == 0 && part == 0 ? &values : nullptr,
+                         parts > 1 ? std::optional(part) : std::nullopt);
+      apply(image);
+      image.add_jobs(output, jobs);
+      const auto copy = only_copies && values.only_moves() ? image.as_copy(output) : std::nullopt;
+      only_copies = copy.has_value();
+      if (copy) copies.push_back(*copy);
+    }
+  }
+
+  if (only_copies) return copy_strided(context, image_label, size_of(first.dtype), copies);
+  values.needs_doubles() ? launch<double>(context, values, jobs) : launch<float>(context, values, jobs);
+}
+
+}  // namespace foveal

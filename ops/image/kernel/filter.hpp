@@ -1,0 +1,213 @@
+// The taps and weights of a resampling along one axis, and the arithmetic that blends them. Every kernel
+// takes them from here, so all give the same result.
+#pragma once
+
+#include <cmath>
+
+#include "backends/divisor.hpp"
+#include "core/dtype.hpp"
+
+namespace foveal {
+
+enum class Interpolation : std::uint8_t { nearest, linear, cubic, area };
+
+/// The source positions that one result blends. They all exist.
+struct Taps {
+  int first;
+  int count;
+};
+
+/// u8 images blend in integers, with weights that have this many fractional bits. Antialiasing rounds between
+/// the passes, where any error can grow to a whole level, so it takes as many as Pillow and gives Pillow's
+/// bytes.
+FOVEAL_FUNCTION constexpr int weight_bits(bool antialias) { return antialias ? 22 : 14; }
+
+/// Samples `from` pixels at the centres of `to` pixels. Distances count in units of 1 / (2 * to) source
+/// pixels, which makes them integers, so no rounding can move a tap.
+class Filter {
+ public:
+  Filter() = default;
+
+  Filter(Interpolation interpolation, bool antialias, int from, int to)
+      : from_(from),
+        to_(to),
+        interpolation_(from == to ? Interpolation::nearest : interpolation),
+        antialias_(antialias),
+        pitch_(Index{2} * to) {
+    const Index unit = Index{2} * (antialias ? greater(from, to) : to);
+    reach_ = interpolation == Interpolation::area ? Index{from} + to : unit * (is_cubic() ? 2 : 1);
+    margin_ = to == 0 ? 0 : static_cast<int>(reach_ / pitch_.value() + 1);
+  }
+
+  FOVEAL_FUNCTION int from() const { return from_; }
+  FOVEAL_FUNCTION int to() const { return to_; }
+  FOVEAL_FUNCTION bool is_identity() const { return from_ == to_; }
+
+  int most_taps() const {
+    if (interpolation_ == Interpolation::nearest) return 1;
+    return static_cast<int>(lesser<Index>(divide_up<Index>(2 * reach_, pitch_.value()), from_));
+  }
+
+  /// Both ends only grow with `position`.
+  FOVEAL_FUNCTION Taps taps(int position) const {
+    const Index centre = (2 * Index{position} + 1) * from_;
+    if (interpolation_ == Interpolation::nearest) return {pixels(centre), 1};
+    const Index raised = centre - to_ + Index{margin_} * pitch_.value();  // keeps the dividends positive
+    const int first = greater(pixels(raised - reach_) + 1 - margin_, 0);
+    const int last = lesser(pixels(raised + reach_ - 1) - margin_, from_ - 1);
+    return {first, last - first + 1};
+  }
+
+  /// Calls `use(tap, weight)` for each tap in order. Weight is float, double, or int for fixed point.
+  template <class Weight, class Use>
+  FOVEAL_FUNCTION void weigh(int position, Taps taps, const Use& use) const {
+    if constexpr (std::is_integral_v<Weight>) {
+      if (antialias_) {
+        return scaled_weights<double>(position, taps, 1 << weight_bits(true), [&](int tap, double weight) {
+          use(tap, static_cast<int>(weight + (weight < 0 ? -0.5 : 0.5)));
+        });
+      }
+      // Rounding the running sum keeps the errors of many coarse weights from adding up.
+      float sum = 0;
+      int given = 0;
+      scaled_weights<float>(position, taps, 1 << weight_bits(false), [&](int tap, float weight) {
+        sum += weight;
+        const int due = tap + 1 == taps.count ? 1 << weight_bits(false) : static_cast<int>(std::rint(sum));
+        use(tap, due - given);
+        given = due;
+      });
+    } else {
+      scaled_weights<Weight>(position, taps, 1, use);
+    }
+  }
+
+ private:
+  template <class Real, class Use>
+  FOVEAL_FUNCTION void scaled_weights(int position, Taps taps, Real sum, const Use& use) const {
+    if (taps.count == 1) return use(0, sum);
+    const Index distance = (2 * Index{taps.first} + 1) * to_ - (2 * Index{position} + 1) * from_;
+    Real total = 0;
+    FOVEAL_NO_UNROLL
+    for (int tap = 0; tap < taps.count; ++tap) total += raw_weight<Real>(taps.first, distance, tap);
+    const Real scale = sum / total;
+    FOVEAL_NO_UNROLL
+    for (int tap = 0; tap < taps.count; ++tap) use(tap, raw_weight<Real>(taps.first, distance, tap) * scale);
+  }
+
+  FOVEAL_FUNCTION bool is_cubic() const { return interpolation_ == Interpolation::cubic; }
+
+  FOVEAL_FUNCTION int pixels(Index distance) const {
+    if (distance >> 31 == 0) return pitch_.divide(static_cast<int>(distance)).quotient;
+    return static_cast<int>(distance / pitch_.value());
+  }
+
+  template <class Real>
+  FOVEAL_FUNCTION Real cubic(Index distance) const {
+    const Real a = antialias_ ? -0.5 : -0.75;
+    const Real x = std::abs(static_cast<Real>(2 * distance)) / static_cast<Real>(reach_);
+    if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+    return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
+  }
+
+  template <class Real>
+  FOVEAL_FUNCTION Real raw_weight(int first, Index first_distance, int tap) const {
+    const Index pitch = pitch_.value();
+    const Index distance = first_distance + tap * pitch;
+    if (!is_cubic()) {
+      // A triangle; the overlap of two pixels is one whose tip is cut off.
+      const Index height = reach_ - (distance < 0 ? -distance : distance);
+      const bool is_area = interpolation_ == Interpolation::area;
+      return static_cast<Real>(is_area ? lesser<Index>(height, Index{2} * lesser(from_, to_)) : height);
+    }
+    Real weight = cubic<Real>(distance);
+    if (antialias_ || (first + tap > 0 && first + tap < from_ - 1)) return weight;
+    // An edge pixel stands in for the two beyond it.
+    const Index outward = first + tap == 0 ? -pitch : pitch;
+    for (int beyond = 1; beyond <= 2; ++beyond) weight += cubic<Real>(distance + beyond * outward);
+    return weight;
+  }
+
+  int from_ = 0;
+  int to_ = 0;
+  Interpolation interpolation_ = Interpolation::nearest;
+  bool antialias_ = false;
+  int margin_ = 0;
+  Divisor pitch_;    // from one source pixel to the next
+  Index reach_ = 0;  // taps are nearer than this
+};
+
+/// How the two passes of a resampling, across and then down, add up and round. Sum is int for u8 images, and
+/// otherwise the dtype's RealOf.
+template <class Sum>
+struct Blend {
+  static constexpr bool fixed = std::is_integral_v<Sum>;
+
+  /// What holds a result of the first pass.
+  using Between = std::conditional_t<fixed, std::int16_t, Sum>;
+
+  DType dtype;
+  bool rounds_between;  // to the dtype, as Pillow does
+
+  /// Without that rounding, fixed point keeps six fractional bits between the passes.
+  FOVEAL_FUNCTION constexpr int across_shift() const {
+    return weight_bits(rounds_between) - (rounds_between ? 0 : 6);
+  }
+  FOVEAL_FUNCTION constexpr int down_shift() const {
+    return 2 * weight_bits(rounds_between) - across_shift();
+  }
+
+  /// A lone tap passes untouched, so that `nearest` keeps every bit.
+  static FOVEAL_FUNCTION Sum start(Sum weight, Sum value, int taps) {
+    return fixed || taps > 1 ? weight * value : value;
+  }
+
+  static FOVEAL_FUNCTION Sum add(Sum sum, Sum weight, Sum value) {
+    if constexpr (fixed) {
+      return sum + weight * value;
+    } else {
+      return std::fma(weight, value, sum);
+    }
+  }
+
+  FOVEAL_FUNCTION Sum across(Sum sum) const {
+    if constexpr (fixed) {
+      const int value = (sum + (1 << (across_shift() - 1))) >> across_shift();
+      return rounds_between ? clamped(value, 0, 255) : value;
+    } else {
+      return rounds_between ? round_to(dtype, sum) : sum;
+    }
+  }
+
+  /// Only u8 is rounded here; other dtypes are, by the first value step.
+  FOVEAL_FUNCTION Sum down(Sum sum) const {
+    if constexpr (fixed) {
+      return clamped((sum + (1 << (down_shift() - 1))) >> down_shift(), 0, 255);
+    } else {
+      return sum;
+    }
+  }
+
+  template <class T>
+  static FOVEAL_FUNCTION Sum load(T value) {
+    if constexpr (fixed) {
+      return static_cast<Sum>(value);
+    } else {
+      return widen<Sum>(value);
+    }
+  }
+
+  /// Calls `body(T{})` with the type of `dtype`, among those that are summed in Sum.
+  template <class Body>
+  FOVEAL_FUNCTION void with_pixel_type(const Body& body) const {
+    if constexpr (fixed) {
+      body(std::uint8_t{});
+    } else {
+      with_type(dtype, [&](auto zero) {
+        using T = decltype(zero);
+        if constexpr (std::is_same_v<RealOf<T>, Sum> && !std::is_same_v<T, std::uint8_t>) body(zero);
+      });
+    }
+  }
+};
+
+}  // namespace foveal

@@ -1,0 +1,356 @@
+#include "ops/image/kernel/host_resampler.hpp"
+
+#include <cstring>
+
+#include "backends/lines.hpp"
+#include "backends/simd.hpp"
+
+namespace foveal {
+namespace {
+
+// Fixed point takes taps in pairs, an odd one with a partner of weight zero.
+template <class Sum>
+constexpr int taps_at_once = Blend<Sum>::fixed ? 2 : 1;
+
+// SIMD multiplies 16-bit numbers, so a pair of fine weights is stored as two pairs: their top bits, and their
+// last 8.
+template <class Sum>
+void put_weight(typename Blend<Sum>::Between* weights, int tap, Sum weight, bool fine) {
+  if constexpr (Blend<Sum>::fixed) {
+    std::int16_t* pair = weights + (tap / 2 * 4 + tap % 2);
+    pair[0] = static_cast<std::int16_t>(fine ? weight >> 8 : weight);
+    pair[2] = static_cast<std::int16_t>(weight & 0xff);
+  } else {
+    weights[tap] = weight;
+  }
+}
+
+// Sums the products of 16-bit pairs into 32 bits. Some processors keep two partial sums.
+struct PairSums {
+  Vector<std::int32_t> sum = simd::Zero(Lanes<std::int32_t>());
+  Vector<std::int32_t> rest = sum;
+
+  HWY_INLINE void add(Vector<std::int16_t> pairs, const std::int16_t* weights) {
+    std::int32_t both = 0;
+    std::memcpy(&both, weights, sizeof(both));
+    const Lanes<std::int32_t> lanes;
+    sum = simd::ReorderWidenMulAccumulate(
+        lanes, pairs, simd::BitCast(Lanes<std::int16_t>(), simd::Set(lanes, both)), sum, rest);
+  }
+  HWY_INLINE Vector<std::int32_t> total() const { return simd::RearrangeToOddPlusEven(sum, rest); }
+};
+
+// Blend's fixed-point sum and its rounding by Shift bits, on a vector. `tap(k)` loads a tap.
+template <bool Fine, int Shift, class Pairs, class Tap>
+HWY_INLINE Vector<std::int16_t> sum_taps(const std::int16_t* weights, Pairs pairs, const Tap& tap) {
+  const Lanes<std::int16_t> lanes;
+  PairSums coarse[2];
+  PairSums fine[2];
+  for (int k = 0; k < pairs; ++k) {
+    const auto a = tap(2 * k);
+    const auto b = tap(2 * k + 1);
+    const Vector<std::int16_t> halves[2]{simd::InterleaveLower(lanes, a, b),
+                                         simd::InterleaveUpper(lanes, a, b)};
+    for (int half = 0; half < 2; ++half) {
+      coarse[half].add(halves[half], weights + 4 * k);
+      if (Fine) fine[half].add(halves[half], weights + 4 * k + 2);
+    }
+  }
+  const auto rounded = [&](int half) {
+    const auto sum =
+        Fine ? simd::ShiftLeft<8>(coarse[half].total()) + fine[half].total() : coarse[half].total();
+    return simd::ShiftRight<Shift>(sum + simd::Set(Lanes<std::int32_t>(), 1 << (Shift - 1)));
+  };
+  return simd::ReorderDemote2To(lanes, rounded(0), rounded(1));
+}
+
+// Calls `body(fine, count)`, with constants where it can. `count` is of pairs in fixed point, and else of
+// taps.
+template <class Sum, class Body>
+HWY_INLINE void with_taps(Blend<Sum> blend, int taps, const Body& body) {
+  const int count = divide_up(taps, taps_at_once<Sum>);
+  if constexpr (Blend<Sum>::fixed) {
+    if (blend.rounds_between)
+      return with_small_count<3>(count, [&](auto known) { body(std::true_type(), known); });
+  }
+  with_small_count<2>(count, [&](auto known) { body(std::false_type(), known); });
+}
+
+// Blend's floating-point sum, on a vector.
+template <class Real, class Count, class Tap>
+HWY_INLINE Vector<Real> sum_real_taps(const Real* weights, Count count, const Tap& tap) {
+  if (count == 1) return tap(0);
+  const Lanes<Real> lanes;
+  Vector<Real> sum = simd::Set(lanes, weights[0]) * tap(0);
+  for (int k = 1; k < count; ++k) sum = simd::MulAdd(simd::Set(lanes, weights[k]), tap(k), sum);
+  return sum;
+}
+
+}  // namespace
+
+template <class Sum>
+Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> blend, int lanes,
+                          const Pixel* source_fills)
+    : job_(job),
+      blend_(blend),
+      lanes_(lanes),
+      source_fills_(source_fills),
+      group_lanes_(reads_pixels(job, lanes) ? lanes : 1),
+      width_(job.x.frames.content().length()),
+      pitch_(round_up(width_, lane_count<Between>)),
+      taps_across_(round_up(job.x.filter.most_taps(), taps_at_once<Sum>)) {
+  constexpr int band = lane_count<Between>;
+  constexpr int side = square_side<Between>;
+  const Filter& filter = job.x.filter;
+  column_taps_ = scratch.take<Taps>(pitch_);
+  const Index weights_pitch = Index{taps_across_} * taps_at_once<Sum>;
+  column_weights_ = scratch.take<Between>(pitch_ * weights_pitch);
+  std::fill_n(column_weights_, pitch_ * weights_pitch, 0);
+  for (int column = 0; column < pitch_; ++column) {
+    const int position = job.x.resampled(job.x.frames.content().begin + std::min(column, width_ - 1));
+    column_taps_[column] = filter.taps(position);
+    Between* weights = column_weights_ + column * weights_pitch;
+    filter.weigh<Sum>(position, column_taps_[column],
+                      [&](int tap, Sum weight) { put_weight(weights, tap, weight, blend.rounds_between); });
+  }
+  positions_ = positions_of(0, width_);
+  row_range_ = elements_of(positions_.begin, positions_.end);
+
+  // A chunk's turned source, about 12 KB, stays in the first-level cache.
+  const Index chunk = Index{384} * filter.to() / (Index{filter.from()} * group_lanes_);
+  chunk_columns_ = static_cast<int>(std::clamp<Index>(chunk / side * side, side, pitch_));
+  // Whole squares and taps of weight zero reach past both ends of a chunk.
+  const Index slack = 16 + Index{taps_across_ + 1} * group_lanes_;
+  const Index chunk_positions = Index{chunk_columns_} * filter.from() / filter.to() + taps_across_ + 1;
+  turned_ = scratch.take<Between>((chunk_positions * group_lanes_ + 2 * slack) * band) + slack * band;
+
+  const bool is_short = (row_range_.end - row_range_.begin) * Index{sizeof(Pixel)} < 16;
+  if (is_short || job.x.source_frames.pads > 0 || size_of(blend.dtype) != sizeof(Pixel) ||
+      blend.dtype == DType::i64) {
+    row_range_.end = std::max<Index>(row_range_.end, row_range_.begin + square_side<Pixel>);
+    staging_ = scratch.take<Pixel>((row_range_.end - row_range_.begin) * band);
+  }
+  const int taps_down = job.y.filter.most_taps();
+  ring_rows_ = round_up(taps_down - 1, band) + band;
+  ring_ = scratch.take<Between>(Index{ring_rows_} * lanes * pitch_);
+  row_weights_ = scratch.take<Between>(2 * (taps_down + 1));
+  tap_rows_ = scratch.take<const Between*>(taps_down + 1);
+  result_ = scratch.take<Pixel>(lanes * pitch_);
+}
+
+template <class Sum>
+typename Resampler<Sum>::Range Resampler<Sum>::elements_of(Index first, Index end) const {
+  const Index stride = job_.x.from_stride;
+  const Index lowest = (stride > 0 ? first : end - 1) * stride +
+                       std::min<Index>(0, (group_lanes_ - 1) * job_.from_lane_stride);
+  return {lowest, lowest + (end - first) * group_lanes_};
+}
+
+template <class Sum>
+Frames::Span Resampler<Sum>::positions_of(int first_column, int end_column) const {
+  const Taps a = column_taps_[first_column];
+  const Taps b = column_taps_[end_column - 1];
+  return {std::min(a.first, b.first), std::max(a.first + a.count, b.first + b.count)};
+}
+
+// Points at the first element of `row_range_`: in the source where it can, or else in `staging`, widened and
+// padded.
+template <class Sum>
+const typename Resampler<Sum>::Pixel* Resampler<Sum>::source_row(Index image, int first_lane, int y,
+                                                                 Pixel* staging) const {
+  const Index start = job_.from_offset + image * job_.from_image_stride + first_lane * job_.from_lane_stride +
+                      y * job_.y.from_stride;
+  if (staging == nullptr) return static_cast<const Pixel*>(job_.from) + (start + row_range_.begin);
+
+  const Frames& frames = job_.x.source_frames;
+  const int row_layer = job_.y.source_frames.layer(y);
+  const int begin =
+      row_layer > 0 ? positions_.end : std::clamp(frames.content().begin, positions_.begin, positions_.end);
+  const int end = std::clamp(frames.content().end, begin, positions_.end);
+  if (begin < end) {
+    const Range range = elements_of(begin, end);
+    blend_.with_pixel_type([&]<class T>(T) {
+      const T* from = static_cast<const T*>(job_.from) + (start + range.begin);
+      Pixel* to = staging + (range.begin - row_range_.begin);
+      if constexpr (std::is_same_v<T, Pixel>) {
+        std::copy_n(from, range.end - range.begin, to);
+      } else {
+        widen_line(from, to, range.end - range.begin);
+      }
+    });
+  }
+  for (const Frames::Span border :
+       {Frames::Span{positions_.begin, begin}, Frames::Span{end, positions_.end}}) {
+    for (int x = border.begin; x < border.end; ++x) {
+      const Pixel* fill = source_fills_ + (std::max(row_layer, frames.layer(x)) - 1) * lanes_ + first_lane;
+      Pixel* pixel = staging + (x * job_.x.from_stride - row_range_.begin);
+      for (int lane = 0; lane < group_lanes_; ++lane) pixel[lane * job_.from_lane_stride] = fill[lane];
+    }
+  }
+  return staging;
+}
+
+// turned[(element - range.begin) * band + row] = rows[row][element]
+template <class Sum>
+void Resampler<Sum>::turn(const Pixel* const* rows, Range range, Between* turned) const {
+  constexpr int side = square_side<Between>;
+  constexpr Index band = lane_count<Between>;
+  const Lanes<Between> lanes;
+  const Range row = row_range_;
+  for (Index next = range.begin; next < range.end; next += square_side<Pixel>) {
+    const Index element = std::min<Index>(next, row.end - square_side<Pixel>);
+    Vector<Between> square[side];
+#pragma GCC unroll 8
+    for (int i = 0; i < side; ++i)
+      square[i] = load_square_row<Between>(i, [&](int k) { return rows[k] + (element - row.begin); });
+    transpose_squares<Between>(square);
+    Between* to = turned + (element - range.begin) * band;
+#pragma GCC unroll 8
+    for (int i = 0; i < side; ++i) {
+      if constexpr (Blend<Sum>::fixed) {
+        // Bytes were turned two at a time.
+        const auto second = simd::ShiftRight<8>(simd::BitCast(Lanes<std::uint16_t>(), square[i]));
+        simd::Store(square[i] & simd::Set(lanes, 0xff), lanes, to + 2 * band * i);
+        simd::Store(simd::BitCast(lanes, second), lanes, to + 2 * band * i + band);
+      } else {
+        simd::Store(square[i], lanes, to + i * band);
+      }
+    }
+  }
+}
+
+// Blends columns [begin, end) of one lane and turns them back. `turned` is offset to that lane at position 0.
+template <class Sum>
+void Resampler<Sum>::blend_across(const Between* turned, int begin, int end, Between* to) const {
+  constexpr int side = square_side<Between>;
+  const Lanes<Between> lanes;
+  const Index tap_pitch = job_.x.from_stride * lane_count<Between>;
+  const Index row_pitch = lanes_ * pitch_;
+  const Taps* taps = column_taps_;
+  const Between* weights = column_weights_;
+  const Index weights_pitch = Index{taps_across_} * taps_at_once<Sum>;
+  with_taps(blend_, Blend<Sum>::fixed ? taps_across_ : 0,
+            [&]<bool Fine>(std::bool_constant<Fine>, [[maybe_unused]] auto pairs) {
+              for (int first = begin; first < end; first += side) {
+                Vector<Between> square[side];
+#pragma GCC unroll 8
+                for (int i = 0; i < side; ++i) {
+                  const Between* from = turned + taps[first + i].first * tap_pitch;
+                  const auto tap = [&](int k) { return simd::Load(lanes, from + k * tap_pitch); };
+                  const Between* own = weights + (first + i) * weights_pitch;
+                  if constexpr (Blend<Sum>::fixed) {
+                    square[i] = sum_taps<Fine, Blend<Sum>{DType::u8, Fine}.across_shift()>(own, pairs, tap);
+                    if (Fine) square[i] = simd::Clamp(square[i], simd::Zero(lanes), simd::Set(lanes, 255));
+                  } else {
+                    square[i] = sum_real_taps(own, taps[first + i].count, tap);
+                  }
+                }
+                transpose_squares<Between>(square);
+#pragma GCC unroll 8
+                for (int i = 0; i < side; ++i)
+                  store_square_row<Between>(square[i], i, [&](int k) { return to + k * row_pitch + first; });
+              }
+            });
+}
+
+// Blends source rows `rows` across, into a band of the ring. Of the `count` that are left, the next band is
+// prefetched.
+template <class Sum>
+void Resampler<Sum>::do_band(Index image, const int* rows, int count, Between* to) {
+  constexpr int band = lane_count<Between>;
+  const Index row_length = row_range_.end - row_range_.begin;
+  const int columns = round_up(width_, square_side<Between>);
+  for (int group = 0; group < lanes_; group += group_lanes_) {
+    const Pixel* sources[band]{};
+    for (int i = 0; i < band; ++i) {
+      sources[i] = i >= count ? sources[0]
+                              : source_row(image, group, rows[i],
+                                           staging_ == nullptr ? nullptr : staging_ + i * row_length);
+    }
+    for (int begin = 0; begin < columns; begin += chunk_columns_) {
+      const int end = std::min(begin + chunk_columns_, columns);
+      const Frames::Span positions = positions_of(begin, end);
+      const Range range = elements_of(positions.begin, positions.end);
+      turn(sources, range, turned_);
+      for (int lane = 0; lane < group_lanes_; ++lane) {
+        for (int i = band + lane; staging_ == nullptr && i < std::min(count, 2 * band); i += group_lanes_) {
+          prefetch(sources[0] + (rows[i] - rows[0]) * job_.y.from_stride + (range.begin - row_range_.begin),
+                   (range.end - range.begin) * Index{sizeof(Pixel)});
+        }
+        blend_across(turned_ + (lane * job_.from_lane_stride - range.begin) * band, begin, end,
+                     to + (group + lane) * pitch_);
+      }
+    }
+  }
+  if constexpr (!Blend<Sum>::fixed) {
+    const Blend<Sum> blend = blend_;
+    if (!blend.rounds_between) return;
+    for (Index i = 0, length = band * lanes_ * pitch_; i < length; ++i) to[i] = blend.across(to[i]);
+  }
+}
+
+// `slot` counts the rows that entered the ring before the first tap.
+template <class Sum>
+void Resampler<Sum>::blend_down(int position, Taps taps, int slot) {
+  const Lanes<Between> lanes;
+  const Index length = lanes_ * pitch_;
+  job_.y.filter.weigh<Sum>(position, taps, [&](int tap, Sum weight) {
+    put_weight(row_weights_, tap, weight, blend_.rounds_between);
+    tap_rows_[tap] = ring_ + (slot + tap) % ring_rows_ * length;
+  });
+  put_weight<Sum>(row_weights_, taps.count, 0, false);
+  tap_rows_[taps.count] = ring_;
+
+  const Between* weights = row_weights_;
+  const Between* const* rows = tap_rows_;
+  Pixel* __restrict result = result_;
+  with_taps(blend_, taps.count, [&]<bool Fine>(std::bool_constant<Fine>, auto count) {
+    for (Index i = 0; i < length; i += lane_count<Between>) {
+      const auto tap = [&](int k) { return simd::Load(lanes, rows[k] + i); };
+      if constexpr (Blend<Sum>::fixed) {
+        const simd::Rebind<Pixel, Lanes<Between>> pixels;
+        const auto sum = sum_taps<Fine, Blend<Sum>{DType::u8, Fine}.down_shift()>(weights, count, tap);
+        simd::Store(simd::DemoteTo(pixels, sum), pixels, result + i);
+      } else {
+        simd::Store(sum_real_taps(weights, count, tap), lanes, result + i);
+      }
+    }
+  });
+}
+
+template <class Sum>
+void Resampler<Sum>::run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use) {
+  constexpr int band = lane_count<Between>;
+  const Axis& axis = job_.y;
+  const auto row_at = [&](int i) { return axis.direction > 0 ? begin + i : end - 1 - i; };
+
+  // Lists the source rows that any tap needs, top to bottom: a strong shrink without antialiasing skips most.
+  HostScratch scratch;
+  auto* needed =
+      scratch.take<int>(std::min<Index>(Index{end - begin} * axis.filter.most_taps(), axis.filter.from()));
+  auto* slots = scratch.take<int>(end - begin);
+  int count = 0;
+  for (int i = 0; i < end - begin; ++i) {
+    const Taps taps = axis.filter.taps(axis.resampled(row_at(i)));
+    int row = count == 0 ? taps.first : std::max(taps.first, needed[count - 1] + 1);
+    slots[i] = count - (row - taps.first);
+    for (; row < taps.first + taps.count; ++row) needed[count++] = row;
+  }
+
+  for (int i = 0, blended = 0; i < end - begin; ++i) {
+    const int position = axis.resampled(row_at(i));
+    const Taps taps = axis.filter.taps(position);
+    for (; blended < slots[i] + taps.count; blended += band) {
+      do_band(image, needed + blended, count - blended,
+              ring_ + Index{blended % ring_rows_} * lanes_ * pitch_);
+    }
+    blend_down(position, taps, slots[i]);
+    use(row_at(i), result_);
+  }
+}
+
+template class Resampler<int>;
+template class Resampler<float>;
+template class Resampler<double>;
+
+}  // namespace foveal

@@ -1,0 +1,62 @@
+// The end of the image kernel on the host: takes a row of pixels through the value steps to the output.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "backends/lines.hpp"
+#include "backends/pixel_shuffle.hpp"
+#include "ops/image/kernel/job.hpp"
+
+namespace foveal {
+
+/// How the pixels of a row lie in memory, in the order of the output. Strides are in elements.
+struct RowFormat {
+  DType dtype;
+  Index pixel_stride;
+  Index lane_stride;
+};
+
+/// Works in pieces that stay in the first-level cache.
+template <class Real>
+class RowWriter {
+ public:
+  static bool takes(const Program<Real>& program, const ImageJob& job);
+
+  /// `ahead`, if not 0, is how many bytes ahead of the pixels in hand to prefetch.
+  RowWriter(HostScratch& scratch, const Program<Real>& program, const ImageJob& job, RowFormat format,
+            bool past_cache, Index ahead);
+
+  /// Writes columns [begin, end) of an output row. `content` is lane 0 of the row's first pixel within the
+  /// content.
+  void write(Index image, int y, int begin, int end, const void* content);
+
+ private:
+  LineWriter& writer_at(int plane, std::byte* to);
+  void fill(LineWriter& writer, int plane, int layer, Index pixels);
+  void convert(LineWriter& writer, int plane, const std::byte* from, Index pixels);
+  const Real* lane_values(int lane, const std::byte* from, Index pixels, Real* last_target);
+  const Real* gray_values(const std::byte* from, Index pixels);
+  const Real* apply_steps(const ValueStep<Real>* steps, int step_count, int pitch, const void* from,
+                          bool from_u8, Index count, Real* last_target);
+
+  static constexpr int most_writers = 8;
+
+  const Program<Real>& program_;
+  const ImageJob& job_;
+  RowFormat format_;
+  bool past_cache_;
+  Index ahead_;
+  int planes_;
+  int pixel_lanes_;  // in a plane
+  Index piece_pixels_;
+  std::optional<PixelShuffle> shuffle_;
+  std::byte* shuffled_;
+  Real* line_;
+  Real* gray_;
+  Real* tables_ = nullptr;      // for whole pixels: [step][shifts, scales][element of a piece]
+  std::byte* fills_ = nullptr;  // [pad][plane][element of a piece]
+  std::array<std::optional<LineWriter>, most_writers> writers_;
+};
+
+}  // namespace foveal

@@ -1,0 +1,128 @@
+#include "ops/image/value_plan.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace foveal {
+namespace {
+
+double at_channel(std::span<const double> list, int channel) { return list[list.size() == 1 ? 0 : channel]; }
+
+bool only_rounds(const std::vector<ValueStep<double>>& step) {
+  return std::all_of(step.begin(), step.end(),
+                     [](const auto& own) { return own.shift == 0 && own.scale == 1; });
+}
+
+}  // namespace
+
+void ValuePlan::append(const Step& step) {
+  for (Fill& fill : fills_) {
+    for (int channel = 0; channel < channels_; ++channel) fill[channel] = step[channel](fill[channel]);
+  }
+  if (step[0].rounds() || !only_rounds(step)) steps_.push_back(step);
+}
+
+void ValuePlan::add_step(std::span<const double> shift, std::span<const double> scale, DType to) {
+  const bool in_float = !needs_double(dtype_) && !needs_double(to);
+  const DType rounds_to = in_float && to == DType::f32 ? DType::f64 : to;
+  Step step(channels_);
+  for (int channel = 0; channel < channels_; ++channel) {
+    step[channel] = {at_channel(shift, channel), at_channel(scale, channel), rounds_to, in_float};
+  }
+  if (to != dtype_ || !only_rounds(step)) append(step);
+  wide_ = wide_ || !in_float;
+  dtype_ = to;
+}
+
+void ValuePlan::add_pad(std::span<const double> fill) {
+  Fill& own = fills_.emplace_back(channels_);
+  for (int channel = 0; channel < channels_; ++channel)
+    own[channel] = round_to(dtype_, at_channel(fill, channel));
+}
+
+void ValuePlan::add_resampling(Interpolation interpolation, bool antialias) {
+  source_fills_ = std::exchange(fills_, {});
+  blends_ = interpolation != Interpolation::nearest;
+  rounds_between_passes_ = antialias && !is_float(dtype_);
+  if (blends_ && dtype_ != DType::u8 && dtype_ != DType::f32)
+    append(Step(channels_, {0, 1, dtype_, !needs_double(dtype_)}));
+}
+
+template <class Change>
+void ValuePlan::change_channels(const Change& change) {
+  for (Fill& fill : fills_) change(fill);
+  for (std::size_t i = steps_before_mix_; i < steps_.size(); ++i) change(steps_[i]);
+  if (mixes_) return;
+  for (Fill& fill : source_fills_) change(fill);
+}
+
+void ValuePlan::reverse_channels() {
+  change_channels([](auto& list) { std::reverse(list.begin(), list.end()); });
+}
+
+void ValuePlan::repeat_channel(int channels) {
+  channels_ = channels;
+  change_channels([&](auto& list) { list.resize(channels, list[0]); });
+}
+
+void ValuePlan::mix_to_gray() {
+  mixes_ = true;
+  mixes_in_float_ = !needs_double(dtype_);
+  steps_before_mix_ = steps_.size();
+  channels_ = 1;
+  for (Fill& fill : fills_) {
+    double gray = 0;
+    for (int lane = 0; lane < 3; ++lane) gray = add_to_gray(gray, lane, fill[lane], mixes_in_float_);
+    fill = {gray};
+  }
+  append({{0, 1, dtype_ == DType::f32 ? DType::f64 : dtype_, mixes_in_float_}});
+}
+
+template <class Real>
+Program<Real> ValuePlan::program(Context& context, Tables<Real>& tables) const {
+  // The store rounds to the output's dtype, so the last step need not.
+  const bool ends_in_step = steps_.size() > steps_before_mix_ && steps_.back()[0].rounds_to == dtype_;
+  const std::size_t count = steps_.size() - (ends_in_step && only_rounds(steps_.back()) ? 1 : 0);
+  const int lanes = mixes_ ? 3 : channels_;
+  tables.steps.reserve(count * std::max(lanes, channels_));
+  for (std::size_t i = 0; i < count; ++i) {
+    for (const ValueStep<double>& own : steps_[i]) {
+      ValueStep<Real>& step = tables.steps.emplace_back();
+      std::memset(&step, 0, sizeof(step));  // tables are cached by their bytes, padding included
+      step.shift = static_cast<Real>(own.shift);
+      step.scale = static_cast<Real>(own.scale);
+      step.rounds_to = ends_in_step && i + 1 == steps_.size() ? DType::f64 : own.rounds_to;
+      step.in_float = own.in_float;
+    }
+  }
+
+  // Doubles do not hold every i64, but they do move any 64 bits unchanged.
+  const bool as_bits = from_ == DType::i64 && only_moves();
+  for (const auto* list : {&fills_, &source_fills_}) {
+    for (const Fill& fill : *list) {
+      for (const double value : fill)
+        tables.fills.push_back(
+            static_cast<Real>(as_bits ? bits_as<double>(narrow<std::int64_t>(value)) : value));
+    }
+  }
+  const Real* fills = context.stage_constants<Real>(tables.fills);
+  const std::size_t lane_steps = mixes_ ? steps_before_mix_ : count;
+  return {.from = as_bits ? DType::f64 : from_,
+          .to = as_bits ? DType::f64 : dtype_,
+          .rounds_between_passes = rounds_between_passes_,
+          .mixes = mixes_,
+          .mixes_in_float = mixes_in_float_,
+          .lanes = lanes,
+          .channels = channels_,
+          .lane_steps = static_cast<int>(lane_steps),
+          .mixed_steps = static_cast<int>(count - lane_steps),
+          .steps = context.stage_constants<ValueStep<Real>>(tables.steps),
+          .fills = fills,
+          .source_fills = fills + fills_.size() * channels_};
+}
+
+template Program<float> ValuePlan::program(Context&, Tables<float>&) const;
+template Program<double> ValuePlan::program(Context&, Tables<double>&) const;
+
+}  // namespace foveal

@@ -1,0 +1,66 @@
+// Collects what a chain of image steps does to values, and turns it into the kernels' Program.
+#pragma once
+
+#include <vector>
+
+#include "ops/image/kernel/job.hpp"
+
+namespace foveal {
+
+/// Lists of numbers have one entry, or one for each channel.
+class ValuePlan {
+ public:
+  ValuePlan(DType dtype, int channels)
+      : from_(dtype), dtype_(dtype), channels_(channels), wide_(needs_double(dtype)) {}
+
+  /// (value - shift) * scale, stored as `to`.
+  void add_step(std::span<const double> shift, std::span<const double> scale, DType to);
+  void add_pad(std::span<const double> fill);
+
+  /// The pads so far come before the resampling. No value step may.
+  void add_resampling(Interpolation interpolation, bool antialias);
+
+  void reverse_channels();
+  void repeat_channel(int channels);
+  void mix_to_gray();
+
+  /// Whether values are only moved, and keep their dtype.
+  bool only_moves() const { return steps_.empty() && !mixes_ && !blends_ && from_ == dtype_; }
+  bool needs_doubles() const { return wide_; }
+
+  /// The tables that a Program points into.
+  template <class Real>
+  struct Tables {
+    std::vector<ValueStep<Real>> steps;
+    std::vector<Real> fills;
+  };
+
+  /// `tables` must outlive the result, which points to them or to their copies on the context's GPU.
+  template <class Real>
+  Program<Real> program(Context& context, Tables<Real>& tables) const;
+
+ private:
+  using Step = std::vector<ValueStep<double>>;  // for each channel
+  using Fill = std::vector<double>;
+
+  void append(const Step& step);
+
+  /// Calls `change` on every list that has an entry for each current channel.
+  template <class Change>
+  void change_channels(const Change& change);
+
+  DType from_;
+  DType dtype_;
+  int channels_;
+  bool wide_;
+  bool blends_ = false;
+  bool rounds_between_passes_ = false;
+  bool mixes_ = false;
+  bool mixes_in_float_ = false;
+  std::size_t steps_before_mix_ = 0;
+  std::vector<Step> steps_;
+  std::vector<Fill> fills_;
+  std::vector<Fill> source_fills_;
+};
+
+}  // namespace foveal
