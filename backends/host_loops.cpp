@@ -29,6 +29,10 @@ void* HostScratch::take_bytes(Index bytes) {
   return block.data();
 }
 
-bool exceeds_cache(Index bytes) { return bytes > runtime_info().host_cache_bytes; }
+bool exceeds_cache(Index bytes) {
+  // Servers report the cache of a whole socket, of which a core reaches only a part.
+  constexpr Index most_within_reach = Index{32} << 20;
+  return bytes > std::min(runtime_info().host_cache_bytes, most_within_reach);
+}
 
 }  // namespace foveal
