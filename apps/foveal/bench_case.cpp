@@ -260,10 +260,10 @@ BenchResult measure(const BenchCase& options) {
 
   for (Index i = 0; i < warmup; ++i) call();
   constexpr Index rounds = 5;
-  std::vector<double> seconds;
-  for (Index i = 0; i < (options.back_to_back ? rounds : repeat); ++i) {
-    seconds.push_back(options.back_to_back ? time_back_to_back(options, work, inputs, repeat)
-                                           : time_call(context, call));
+  std::vector<double> seconds(options.back_to_back ? rounds : repeat);
+  for (double& taken : seconds) {
+    taken =
+        options.back_to_back ? time_back_to_back(options, work, inputs, repeat) : time_call(context, call);
   }
   std::ranges::sort(seconds);
 

@@ -74,7 +74,7 @@ void CommandLine::repeatable(const std::string& names, const std::string& placeh
 template <class Input>
 bool CommandLine::parse_any(Input input) {
   try {
-    app_->parse(input);
+    app_->parse(std::move(input));
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", app_->help());
     return false;

@@ -112,9 +112,10 @@ class GraphBuilder {
   }
 
   std::vector<int> named_inputs(std::span<const Connection> connections, const Parameters& parameters) const {
+    const std::vector<std::string> names = in_port_order(connections, parameters);
     std::vector<int> values;
-    for (const std::string& name : in_port_order(connections, parameters))
-      values.push_back(value_named(name));
+    values.reserve(names.size());
+    for (const std::string& name : names) values.push_back(value_named(name));
     return values;
   }
 

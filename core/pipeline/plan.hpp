@@ -44,7 +44,7 @@ class Plan {
   Values execute(std::vector<Batch> sources) const;
 
   /// Runs one group on `values`, and then releases what no later group or writer reads.
-  void execute_group(std::size_t group, Values& values) const;
+  void execute_group(std::size_t number, Values& values) const;
 
   /// `sources` in their places among the values.
   Values values_from(std::vector<Batch> sources) const;

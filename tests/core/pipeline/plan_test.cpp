@@ -67,8 +67,9 @@ TEST(Graph, PointsAtWrongWiring) {
 }
 
 TEST(Plan, FusesNeighboursIntoOneLaunchWithTheSameResult) {
+  const PipelineDescription pipeline = toy_pipeline(add_one + add_one + add_one);
   for (const bool fuse : {true, false}) {
-    const Plan plan(toy_pipeline(add_one + add_one + add_one), {.fuse = fuse});
+    const Plan plan(pipeline, {.fuse = fuse});
     EXPECT_EQ(groups_of(plan), fuse ? "0 1 2" : "0|1|2");
     const LaunchTrace trace;
     EXPECT_THAT(results_of(plan), ElementsAre(4));
