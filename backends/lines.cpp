@@ -5,20 +5,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/simd.hpp"
+#include "backends/simd_numbers.hpp"
 
 namespace foveal {
 namespace {
-
-// Without conversion instructions, Highway's 16-bit floats mishandle infinities.
-#if defined(__F16C__) || defined(__aarch64__)
-constexpr bool converts_halves = true;
-#else
-constexpr bool converts_halves = false;
-#endif
-
-using HalfLanes = simd::Rebind<hwy::float16_t, Lanes<float>>;
-using HalfBits = simd::Rebind<std::uint16_t, Lanes<float>>;
 
 template <class T>
 HWY_INLINE void transpose_block(const T* from, Index from_pitch, T* to, Index to_pitch) {
@@ -71,8 +61,7 @@ void stream(std::byte* to, const std::byte* from, Index bytes) {
 void widen_line(const Half* from, float* to, Index count) {
   Index i = 0;
   for (; converts_halves && i + lane_count<float> <= count; i += lane_count<float>) {
-    const auto halves = simd::BitCast(HalfLanes(), simd::LoadU(HalfBits(), &from[i].bits));
-    simd::StoreU(simd::PromoteTo(Lanes<float>(), halves), Lanes<float>(), to + i);
+    simd::StoreU(load_widened<float>(from + i), Lanes<float>(), to + i);
   }
   widen_line<Half, float>(from + i, to + i, count - i);
 }
