@@ -242,21 +242,27 @@ class LanesAWindow {
     // Adjacent taps are read as the channels of one wide tap, until that fills whole vectors.
     const Index lanes = Index{scanner_.lanes} * (plan.w.reach() >= 1024 ? 4 : 1);
     if (plan.w.dilation == 1 && plan.inner < lanes) abreast_ = lanes / std::gcd(lanes, plan.inner);
-    const Index width = abreast_ * plan.inner;
-    sites_ = scratch_.take<Site>(divide_up<Index>(width, scanner_.lanes));
-    for (Index c = 0; c < width; c += scanner_.lanes) sites_[c / scanner_.lanes] = {c, c};
-    parts_ = scratch_.take<Part>(plan.inner);
-    scan_.values = scratch_.take<Index>(width);
-    scan_.codes = scratch_.take<Index>(width);
+    width_ = round_up<Index>(abreast_ * plan.inner, scanner_.lanes);
+    // Small planes of one window each are alike, so several share the cost of a scan.
+    if (plan.windows() == 1) together_ = std::clamp<Index>(4096 / plan.volume(), 1, 64);
+    sites_ = scratch_.take<Site>(together_ * width_ / scanner_.lanes);
+    Site* site = sites_;
+    for (Index k = 0; k < together_; ++k) {
+      for (Index c = 0; c < width_; c += scanner_.lanes) *site++ = {k * plan.volume() + c, k * width_ + c};
+    }
+    parts_ = scratch_.take<Part>(together_ * plan.inner);
+    scan_.values = scratch_.take<Index>(together_ * width_);
+    scan_.codes = scratch_.take<Index>(together_ * width_);
     scan_.w.step *= abreast_;
     scan_.w.code_step = 1;
     scan_.h.code_step = block_taps;
   }
 
   void run(Index begin, Index end) {
-    for (Index pixel = begin; pixel < end; ++pixel) {
+    for (Index pixel = begin; pixel < end; pixel += together_) {
       const Window window(plan_, pixel);
-      std::fill_n(parts_, plan_.inner, Part{});
+      pixels_ = std::min(together_, end - pixel);
+      std::fill_n(parts_, pixels_ * plan_.inner, Part{});
       const Index wide_taps = window.w.count / abreast_;
       const Index rest = window.w.count - wide_taps * abreast_;
       for (Index z = 0; z < window.d.count; ++z) {
@@ -267,8 +273,9 @@ class LanesAWindow {
         }
         if (rest > 0) merge_column(start + wide_taps * scan_.w.step, window.h.count, 1, rest);
       }
-      for (Index c = 0; c < plan_.inner; ++c)
-        parts_[c].store(plan_, rule_, pixel * plan_.inner + c, window.divisor(rule_));
+      const double divisor = window.divisor(rule_);
+      for (Index i = 0; i < pixels_ * plan_.inner; ++i)
+        parts_[i].store(plan_, rule_, pixel * plan_.inner + i, divisor);
     }
   }
 
@@ -277,13 +284,16 @@ class LanesAWindow {
 
   // Merges `rows` rows of `taps` wide taps, of which the first `abreast` pixels count.
   void merge_column(Index start, Index rows, Index taps, Index abreast) {
-    const Index block_rows = rows == 1 ? 1 : block_taps / taps;
-    scan_.sites = {sites_, static_cast<std::size_t>(divide_up<Index>(abreast * plan_.inner, scanner_.lanes))};
+    const Index block_rows = block_taps / taps;
+    scan_.sites = {sites_, static_cast<std::size_t>(pixels_ * width_ / scanner_.lanes)};
     scan_.w.count = taps;
     for (Index y = 0; y < rows; y += block_rows) {
       const Index first = start + y * scan_.h.step;
       scan_.start = element(plan_, rule_, first);
       scan_.h.count = std::min(block_rows, rows - y);
+      const Index bytes = size_of(rule_.dtype);
+      scan_.ahead = bits_as<std::intptr_t>(scan_.start) + together_ * plan_.volume() * bytes;
+      scan_.ahead_bytes = together_ > 1 && taps > 1 ? taps * scanner_.lanes * bytes : 0;
       scanner_.scan(scan_);
       switch (scanner_.lane_dtype) {
         case DType::f32: merge_lanes<float, int>(first, abreast); break;
@@ -296,19 +306,21 @@ class LanesAWindow {
   template <class Lane, class Code>
   void merge_lanes(Index first, Index abreast) {
     const auto* values = static_cast<const Lane*>(scan_.values);
-    for (Index c = 0; c < plan_.inner; ++c) {
-      Part part = parts_[c];
-      for (Index i = c; i < abreast * plan_.inner; i += plan_.inner) {
-        if constexpr (std::is_same_v<Part, Total>) {
-          part.merge({static_cast<double>(values[i])});
-        } else {
-          const Index code = static_cast<const Code*>(scan_.codes)[i];
-          const Index offset =
-              first + code / block_taps * scan_.h.step + code % block_taps * scan_.w.step + i;
-          part.merge(Candidate::of(values[i], offset, rule_.propagate_nan));
+    const Index inner = plan_.inner;
+    for (Index c = 0; c < inner; ++c) {
+      for (Index i = c; i < abreast * inner; i += inner) {
+        for (Index k = 0; k < pixels_; ++k) {
+          const Lane value = values[k * width_ + i];
+          if constexpr (std::is_same_v<Part, Total>) {
+            parts_[k * inner + c].merge({static_cast<double>(value)});
+          } else {
+            const Index code = static_cast<const Code*>(scan_.codes)[k * width_ + i];
+            const Index tap = code / block_taps * scan_.h.step + code % block_taps * scan_.w.step;
+            parts_[k * inner + c].merge(
+                Candidate::of(value, first + k * plan_.volume() + tap + i, rule_.propagate_nan));
+          }
         }
       }
-      parts_[c] = part;
     }
   }
 
@@ -316,7 +328,10 @@ class LanesAWindow {
   const Rule rule_;
   const Scanner scanner_;
   Scan scan_;
-  Index abreast_ = 1;
+  Index abreast_ = 1;   // pixels of a wide tap
+  Index width_;         // its values, rounded up to whole vectors
+  Index together_ = 1;  // the most output pixels of a scan
+  Index pixels_ = 1;
   HostScratch scratch_;
   Site* sites_;
   Part* parts_;

@@ -142,7 +142,7 @@ class Scanning {
                                                             simd::SetTableIndices(words, scan_.word_order)));
   }
 
-  const Scan scan_;  // a copy, which no store can change
+  const Scan& scan_;
   const T* start_;
 };
 
