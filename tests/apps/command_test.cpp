@@ -175,5 +175,11 @@ TEST_F(Command, DescribesItselfAndAPipeline) {
   EXPECT_THAT(foveal({"explain", "p.yaml", "--backend", "serial"}).out, HasSubstr("flip on serial"));
 }
 
+TEST_F(Command, WroteTheOpReferenceInDocs) {
+  if (!fs::exists(FOVEAL_SOURCE_DIR "/docs")) GTEST_SKIP() << "the sources are not on this machine";
+  EXPECT_TRUE(foveal({"ops", "--markdown"}).out == content_of(FOVEAL_SOURCE_DIR "/docs/ops.md"))
+      << "docs/ops.md is stale: run `build/bin/foveal ops --markdown > docs/ops.md`";
+}
+
 }  // namespace
 }  // namespace foveal::test
