@@ -107,6 +107,7 @@ class GraphBuilder {
   int value_named(const std::string& name) const {
     if (const auto found = named_.find(name); found != named_.end()) return found->second;
     std::vector<std::string> names;
+    names.reserve(named_.size());
     for (const auto& entry : named_) names.push_back(entry.first);
     throw ParameterError("in", "no earlier step has '{}' as its `out`{}", name, suggest(name, names));
   }
