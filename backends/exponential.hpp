@@ -15,6 +15,16 @@ inline constexpr Real most_exponent = std::is_same_v<Real, float> ? 88 : 709;
 
 namespace detail {
 
+// Limits x to [-below, above] and keeps a NaN. On the bits, since GCC spends nine vector instructions on
+// floats.
+template <class Real>
+FOVEAL_FUNCTION Real limited(Real x, Real below, Real above) {
+  using Signed = std::conditional_t<std::is_same_v<Real, float>, std::int32_t, std::int64_t>;
+  using Bits = std::make_unsigned_t<Signed>;
+  const auto capped = static_cast<Bits>(lesser(bits_as<Signed>(x), bits_as<Signed>(above)));
+  return bits_as<Real>(lesser(capped, bits_as<Bits>(-below)) | (x == x ? Bits{0} : ~Bits{0}));
+}
+
 /// mantissa * power, the latter being a power of two, 0 or infinite.
 template <class Real>
 struct Factored {
@@ -22,20 +32,19 @@ struct Factored {
   Real power;
 };
 
-// e^x = 2^k e^r with k = round(x / ln 2). Adding `shifter` rounds, and leaves k's exponent field in the low
-// bits.
+// e^x = 2^k e^r with k = round(x / ln 2), for x from -most_exponent to most_exponent + 1. Adding `shifter`
+// rounds, and leaves the exponent field of 2^k in the low bits.
 FOVEAL_FUNCTION Factored<float> factored_exponential(float x) {
   constexpr float shifter = 0x1.8p23F + 127;
-  x = clamped(x, -88.0F, 89.0F);
   const float shifted = std::fma(x, 0x1.715476p0F, shifter);
   const float k = shifted - shifter;
   const float r = std::fma(k, 1.9046542e-9F, std::fma(k, -0x1.62e43p-1F, x));
   // The polynomial with the least relative error for |r| <= ln 2 / 2, which is 9.2e-8.
-  float sum = std::fma(0.008290297F, r, 0.041898023F);
-  sum = std::fma(sum, r, 0.16667637F);
-  sum = std::fma(sum, r, 0.49999148F);
-  sum = std::fma(sum, r, 0.9999997F);
-  return {std::fma(sum, r, 1.0F), bits_as<float>(bits_as<std::uint32_t>(shifted) << 23)};
+  const float square = r * r;
+  const float tail =
+      std::fma(std::fma(0.008290297F, r, 0.041898023F), square, std::fma(0.16667637F, r, 0.49999148F));
+  return {std::fma(tail, square, std::fma(0.9999997F, r, 1.0F)),
+          bits_as<float>(bits_as<std::uint32_t>(shifted) << 23)};
 }
 
 // The sum of r^(n - Term) / n! for n from Term to 13.
@@ -50,7 +59,6 @@ FOVEAL_FUNCTION double taylor_series(double r) {
 
 FOVEAL_FUNCTION Factored<double> factored_exponential(double x) {
   constexpr double shifter = 0x1.8p52 + 1023;
-  x = clamped(x, -709.0, 710.0);
   const double shifted = std::fma(x, 0x1.71547652b82fep0, shifter);
   const double k = shifted - shifter;
   const double r = std::fma(k, -0x1.abc9e3b39803fp-56, std::fma(k, -0x1.62e42fefa39efp-1, x));
@@ -65,7 +73,8 @@ FOVEAL_FUNCTION Real exponential(Real x) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
   return std::exp(x);
 #else
-  const auto factors = detail::factored_exponential(x);
+  const auto factors =
+      detail::factored_exponential(detail::limited(x, most_exponent<Real>, most_exponent<Real> + 1));
   return factors.mantissa * factors.power;
 #endif
 }
@@ -84,7 +93,8 @@ FOVEAL_FUNCTION Real sigmoid(Real x, Real height = 1) {
 #elif defined(__HIP_DEVICE_COMPILE__)
   return height / (1 + exponential(-x));
 #else
-  const auto factors = detail::factored_exponential(-x);
+  const auto factors =
+      detail::factored_exponential(-detail::limited(x, most_exponent<Real> + 1, most_exponent<Real>));
   return height / std::fma(factors.mantissa, factors.power, Real{1});
 #endif
 }
