@@ -8,7 +8,7 @@ namespace {
 
 // With no more classes than this, a thread's scores lie close enough to its neighbour's to be stored
 // directly.
-constexpr int few_classes = 4;
+constexpr int few_classes = 3;
 
 // The logits that one thread loads together, before it needs any of them.
 template <class T, int Most, int Step = 1>
@@ -19,8 +19,8 @@ struct ClassLogits {
   FOVEAL_FUNCTION ClassLogits(const YoloHead<T>& head, const YoloEntry<T>& entry, int first_class,
                               int count) {
     const T* first = entry.address(YoloChannel::first_class + first_class);
-    const auto stride =
-        static_cast<std::uint32_t>(head.cells.value());  // unsigned, an address is one instruction
+    // Unsigned, so that each address takes one instruction.
+    const auto stride = static_cast<std::uint32_t>(head.cells.value());
     FOVEAL_UNROLL
     for (int i = 0; i < Most; ++i) {
       if (i - i % Step < count) values[i] = first[std::size_t{stride} * i];
@@ -51,13 +51,12 @@ struct Entries {
     const ClassLogits<T, few_classes> logits(head, entry, 0, count);
     const auto box_logits = entry.box_logits();
     const auto confidence = entry.confidence();
-    const auto box = entry.box(confidence, box_logits);
     const Index row = head.output_row(image, place.remainder);
     FOVEAL_UNROLL
     for (int i = 0; i < few_classes; ++i) {
       if (i < count) task.scores[row * count + i] = logits.score(head, confidence, i);
     }
-    store_values(task.boxes + row * 4, box);
+    store_values(task.boxes + row * 4, entry.box(confidence, box_logits));
   }
 };
 
@@ -87,27 +86,36 @@ class Tiles {
     while (most_share * (team_threads >> run_shift_) < band) --run_shift_;
     share_ = round_up(divide_up(band, team_threads >> run_shift_), Width);
     band_packs_ = Divisor(band / Width);
+    // Rows of a multiple of four values would put neighbouring entries into the same banks of the scratch
+    // memory.
+    pitch_ = band % 4 == 0 ? (band / Width) | 1 : band;
     bands_ = Divisor(divide_up(classes, band));
     runs_ = Divisor(divide_up(task.head.entries(), 1 << run_shift_));
   }
 
   Index size() const { return task_.head.images * runs_.value() * bands_.value(); }
-  int scratch_bytes() const { return (pitch() << run_shift_) * static_cast<int>(sizeof(Scores)); }
+  int scratch_bytes() const { return (pitch_ << run_shift_) * static_cast<int>(sizeof(Scores)) + pack_bytes; }
 
   FOVEAL_FUNCTION void operator()(const Team<>& team, int number) const {
     const Divisor::Result band = bands_.divide(number);
     const Divisor::Result run = runs_.divide(band.quotient);
     const int first_entry = run.remainder << run_shift_;
     const int first_class = band.remainder * band_packs_.value() * Width;
-    const Tile tile{run.quotient,
-                    first_entry,
-                    lesser(1 << run_shift_, task_.head.entries() - first_entry),
-                    first_class,
-                    lesser(band_packs_.value() * Width, task_.head.classes - first_class),
-                    team.scratch<Scores>()};
+    Tile tile{run.quotient,
+              first_entry,
+              lesser(1 << run_shift_, task_.head.entries() - first_entry),
+              first_class,
+              lesser(band_packs_.value() * Width, task_.head.classes - first_class),
+              nullptr};
+    tile.scores = team.scratch<Scores>(Width == 1 ? misalignment(destination(tile), pack_bytes) : 0);
     team.each_thread([&](int thread) { decode(tile, thread); });
     team.barrier();
-    team.each_thread([&](int thread) { store(tile, thread); });
+    team.each_thread([&](int thread) {
+      if constexpr (Width == 1) {
+        if (bands_.value() == 1 && pitch_ == task_.head.classes) return store_gapless(tile, thread);
+      }
+      store_rows(tile, thread);
+    });
   }
 
  private:
@@ -115,17 +123,19 @@ class Tiles {
   using Scores = Pack<T, Width>;
 
   // The most classes of one thread: enough loads under way to keep memory busy, and few enough for registers.
-  static constexpr int most_share = 80 / sizeof(Real);
+  static constexpr int most_share = sizeof(T) == 8 ? 10 : sizeof(Scores) == 2 ? 16 : 20;
 
   struct Tile {
     Index image;
     int first_entry, entries;
     int first_class, classes;
-    Scores* scores;
+    Scores* scores;  // in scratch; single values are misaligned there just as at their destination
   };
 
-  // Odd, so that neighbouring entries fall into different banks of the scratch memory.
-  FOVEAL_FUNCTION int pitch() const { return band_packs_.value() | 1; }
+  FOVEAL_FUNCTION T* destination(const Tile& tile) const {
+    return task_.scores + task_.head.output_row(tile.image, tile.first_entry) * task_.head.classes +
+           tile.first_class;
+  }
 
   FOVEAL_FUNCTION void decode(const Tile& tile, int thread) const {
     const YoloHead<T>& head = task_.head;
@@ -140,7 +150,7 @@ class Tiles {
     const Pack<Real, 4> box_logits = has_box ? entry.box_logits() : Pack<Real, 4>{};
     const Real confidence = entry.confidence();
 
-    Scores* to = tile.scores + position * pitch() + first / Width;
+    Scores* to = tile.scores + position * pitch_ + first / Width;
     FOVEAL_UNROLL
     for (int pack = 0; pack < most_share / Width; ++pack) {
       if (pack * Width >= count) break;
@@ -155,11 +165,27 @@ class Tiles {
     }
   }
 
-  FOVEAL_FUNCTION void store(const Tile& tile, int thread) const {
+  // Where scratch holds the very bytes of the output, wide packs may straddle entries.
+  FOVEAL_FUNCTION void store_gapless(const Tile& tile, int thread) const {
+    constexpr int wide = pack_bytes / sizeof(T);
+    const auto* from = reinterpret_cast<const T*>(tile.scores);
+    T* to = destination(tile);
+    const int count = tile.entries * tile.classes;
+    const int lead = misalignment(to, pack_bytes) / static_cast<int>(sizeof(T));
+    for (int first = thread * wide - lead; first < count; first += team_threads * wide) {
+      if (first >= 0 && first + wide <= count) {
+        store_pack(to + first, load_pack<wide>(from + first));
+      } else {
+        for (int i = greater(first, 0); i < lesser(first + wide, count); ++i) to[i] = from[i];
+      }
+    }
+  }
+
+  FOVEAL_FUNCTION void store_rows(const Tile& tile, int thread) const {
     const int classes = task_.head.classes;
-    T* to = task_.scores + task_.head.output_row(tile.image, tile.first_entry) * classes + tile.first_class;
+    T* to = destination(tile);
     const Divisor packs = band_packs_;
-    const int row_pitch = pitch();
+    const int row_pitch = pitch_;
     for (int i = thread; i < tile.entries * packs.value(); i += team_threads) {
       const Divisor::Result place = packs.divide(i);
       if (place.remainder * Width >= tile.classes) continue;
@@ -171,6 +197,7 @@ class Tiles {
   YoloTask<T> task_;
   int run_shift_ = 8;  // a run has 2^run_shift_ entries
   int share_;          // the classes of one thread
+  int pitch_;          // from entry to entry in scratch, in packs
   Divisor band_packs_;
   Divisor bands_;
   Divisor runs_;  // of one image
@@ -196,7 +223,7 @@ void decode_yolo_on_gpu(Context& context, std::span<const YoloTask<T>> tasks) {
     for (const YoloTask<T>& task : tasks) fits_packs = fits_packs && is_pack_aligned<4>(task.scores);
     if (fits_packs) return decode_tiles<T, 4>(context, tasks, "scores transposed in tiles, four at a time");
   }
-  decode_tiles<T, 1>(context, tasks, "scores transposed in tiles, one at a time");
+  decode_tiles<T, 1>(context, tasks, "scores transposed in tiles");
 }
 
 template void decode_yolo_on_gpu(Context&, std::span<const YoloTask<Half>>);

@@ -45,7 +45,7 @@ class Strips {
  public:
   Strips(const YoloTask<T>& task, bool past_cache)
       : task_(task),
-        width_(width_for(task.head.classes)),
+        width_(width_for(task.head)),
         strips_(divide_up(task.head.cells.value(), width_)),
         past_cache_(past_cache) {}
 
@@ -60,8 +60,12 @@ class Strips {
     const YoloHead<T>& head = task_.head;
     HostScratch scratch;
     const Index tile = Index{width_} * head.classes;
-    const Room room{scratch.take<Real>(width_), scratch.take<Real>(4 * Index{width_}), scratch.take<T>(tile),
-                    scratch.take<T>(tile), scratch.take<Real>(4 * Index{width_})};
+    const Room room{scratch.take<Real>(width_),
+                    scratch.take<Real>(4 * Index{width_}),
+                    scratch.take<Real>(4 * Index{width_}),
+                    scratch.take<Real>(tile),
+                    scratch.take<Real>(tile),
+                    scratch.take<T>(tile)};
     LineWriter boxes(nullptr, past_cache_);
     LineWriter scores(nullptr, past_cache_);
     Strip next = locate(begin);
@@ -78,16 +82,9 @@ class Strips {
       }
       boxes.append(room.boxes, strip.count * Index{4 * sizeof(Real)});
       if (task_.scores == nullptr) continue;
-      const Index values = Index{strip.count} * head.classes;
-      T* finished = past_cache_ ? room.by_entry : task_.scores + row * head.classes;
-      if (any_kept) {
-        decode_scores(strip, next, room, finished);
-      } else {
-        std::fill_n(finished, values, T{});
-      }
-      if (!past_cache_) continue;
+      if (any_kept) decode_scores(strip, next, room);
       scores.seek(task_.scores + row * head.classes);
-      scores.append(finished, values * Index{sizeof(T)});
+      store_scores(any_kept, strip.count, room, scores);
     }
   }
 
@@ -105,15 +102,17 @@ class Strips {
   struct Room {
     Real* confidences;
     Real* lines;  // four, for widened logits
-    T* by_class;
-    T* by_entry;
     Real* boxes;
+    Real* by_class;  // scores, as they are computed
+    Real* by_entry;  // transposed
+    T* narrowed;     // as they are stored
   };
 
-  // Whole cache lines, and few enough that a strip's scores fit the nearest cache twice.
-  static int width_for(int classes) {
+  // Whole cache lines, and few enough that a strip's scores fit the nearest cache.
+  static int width_for(const YoloHead<T>& head) {
     constexpr int line = 64 / sizeof(T);
-    return std::clamp((16 << 10) / static_cast<int>(sizeof(T)) / classes / line * line, line, 256);
+    constexpr int most_scores = (24 << 10) / sizeof(Real);
+    return std::min(std::clamp(most_scores / head.classes / line * line, line, 256), head.cells.value());
   }
 
   Strip locate(Index unit) const {
@@ -130,7 +129,8 @@ class Strips {
   // strip.
   const Real* read(const Strip& strip, const Strip& next, int channel, Real* line) const {
     const Index offset = Index{channel} * task_.head.cells.value();
-    prefetch(next.logits + offset, next.count * Index{sizeof(T)});
+    prefetch(next.logits + offset,
+             next.count * Index{sizeof(T)} + 63);  // it may start in the middle of a line
     return widened(strip.logits + offset, line, strip.count);
   }
 
@@ -155,19 +155,33 @@ class Strips {
                strip.cell, room.boxes, strip.count);
   }
 
-  void decode_scores(const Strip& strip, const Strip& next, const Room& room, T* to) const {
-    const YoloHead<T>& head = task_.head;
-    for (int i = 0; i < head.classes; ++i) {
-      const Real* logits = read(strip, next, YoloChannel::first_class + i, room.lines);
-      T* line = head.classes == 1 ? to : room.by_class + Index{i} * width_;
-      if constexpr (std::is_same_v<T, Real>) {
-        find_scores(head.rule, room.confidences, logits, line, strip.count);
-      } else {
-        find_scores(head.rule, room.confidences, logits, room.lines + width_, strip.count);
-        narrow_line(room.lines + width_, line, strip.count);
-      }
+  // A function of its own, on copies, so that the sigmoid's constants stay in registers from class to class.
+  [[gnu::flatten, gnu::noinline]] void decode_scores(Strip strip, Strip next, Room room) const {
+    const Strips local = *this;
+    for (int i = 0; i < local.task_.head.classes; ++i) {
+      find_scores(local.task_.head.rule, room.confidences,
+                  local.read(strip, next, YoloChannel::first_class + i, room.lines),
+                  room.by_class + Index{i} * local.width_, strip.count);
     }
-    if (head.classes > 1) transpose(room.by_class, width_, to, head.classes, head.classes, strip.count);
+  }
+
+  void store_scores(bool any_kept, int entries, const Room& room, LineWriter& writer) const {
+    const int classes = task_.head.classes;
+    const Index count = Index{entries} * classes;
+    const Real* scores = room.by_entry;
+    if (!any_kept) {
+      std::fill_n(room.by_entry, count, Real{0});
+    } else if (classes == 1) {
+      scores = room.by_class;
+    } else {
+      transpose(room.by_class, width_, room.by_entry, classes, classes, entries);
+    }
+    if constexpr (std::is_same_v<T, Real>) {
+      writer.append(scores, count * Index{sizeof(T)});
+    } else {
+      narrow_line(scores, room.narrowed, count);
+      writer.append(room.narrowed, count * Index{sizeof(T)});
+    }
   }
 
   YoloTask<T> task_;

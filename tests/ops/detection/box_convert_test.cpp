@@ -1,4 +1,5 @@
 #include <cmath>
+#include <cstring>
 
 #include "tests/support/backends.hpp"
 
@@ -93,6 +94,19 @@ TEST_P(BoxConvert, ConvertsARaggedBatchInOneLaunch) {
   const Batch results = run_ragged("xyxy2xywh", {batch})[0];
   for (std::size_t i = 0; i < batch.size(); ++i) {
     EXPECT_TRUE(is_close(results[i].tensor, reference_convert(batch[i].tensor, "xyxy", "cxcywh")));
+  }
+}
+
+TEST(BoxConvertOnTheHost, StreamsOutputsThatExceedTheCache) {
+  Random random(4);
+  const Tensor boxes = random_boxes(random, DType::i16, {1, 1001, 4});
+  Tensor repeated = boxes;
+  repeated.shape[0] = std::min(runtime_info().host_cache_bytes, Index{256} << 20) / 3 / boxes.bytes() + 1;
+  repeated.strides[0] = 0;
+  const Tensor expected = reference_convert(boxes, "xyxy", "cxcywh");
+  const Tensor result = call("xyxy2xywh", {repeated})[0];
+  for (Index i = 0; i < repeated.shape[0]; ++i) {
+    ASSERT_EQ(std::memcmp(result.as<float>() + i * expected.size(), expected.data, expected.bytes()), 0) << i;
   }
 }
 

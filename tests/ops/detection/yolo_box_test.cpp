@@ -1,6 +1,7 @@
 #include "ops/detection/yolo_box.hpp"
 
 #include <cmath>
+#include <cstring>
 
 #include "ops/io/npy.hpp"
 #include "tests/support/backends.hpp"
@@ -176,7 +177,7 @@ TEST_P(Yolo, ClearsWhatAnEarlierCallLeft) {
 
 TEST_P(Yolo, MatchesTheReference) {
   Random random(1);
-  const std::vector<Index> class_counts{1, 2, 4, 5, 7, 20, 21, 44, 80, 91, 163, 324, 365};
+  const std::vector<Index> class_counts{1, 3, 4, 6, 7, 20, 21, 44, 80, 91, 163, 324, 365};
   for (int trial = 0; trial < 104 && !HasFailure(); ++trial) {
     SCOPED_TRACE(trial);
     const Model model = random_model(random, draw(random, 1, 3), class_counts[trial % 13]);
@@ -265,6 +266,23 @@ TEST_P(Yolo, DecodesARealDetectorsHeads) {
         is_close(results[0], tensor_of(DType::f32, {1, 1500, 4}, values_of(saved("boxes.npy"))), 0, 5e-4));
     EXPECT_TRUE(
         is_close(results[1], tensor_of(DType::f32, {1, 1500, 80}, values_of(saved("scores.npy"))), 2e-6));
+  }
+}
+
+TEST(YoloOnTheHost, StreamsOutputsThatExceedTheCache) {
+  Random random(5);
+  const Model model{.classes = 21, .threshold = 0.99};
+  const Tensor image = random_tensor(random, DType::f32, {1, model.channels(0), 37, 41});
+  Tensor repeated = image;
+  repeated.shape[0] = std::min(runtime_info().host_cache_bytes, Index{256} << 20) / 2 / image.bytes() + 1;
+  repeated.strides[0] = 0;
+  const auto alone = call("yolo_box", {image}, model.arguments());
+  const auto together = call("yolo_box", {repeated}, model.arguments());
+  for (std::size_t port = 0; port < 2; ++port) {
+    const Index bytes = alone[port].bytes();
+    for (Index i = 0; i < repeated.shape[0]; ++i) {
+      ASSERT_EQ(std::memcmp(together[port].as<std::byte>() + i * bytes, alone[port].data, bytes), 0) << i;
+    }
   }
 }
 
