@@ -22,7 +22,7 @@ FOVEAL_FUNCTION Real limited(Real x, Real below, Real above) {
   using Signed = std::conditional_t<std::is_same_v<Real, float>, std::int32_t, std::int64_t>;
   using Bits = std::make_unsigned_t<Signed>;
   const auto capped = static_cast<Bits>(lesser(bits_as<Signed>(x), bits_as<Signed>(above)));
-  return bits_as<Real>(lesser(capped, bits_as<Bits>(-below)) | (x == x ? Bits{0} : ~Bits{0}));
+  return bits_as<Real>(lesser(capped, bits_as<Bits>(-below)) | (std::isnan(x) ? ~Bits{0} : Bits{0}));
 }
 
 /// mantissa * power, the latter being a power of two, 0 or infinite.
