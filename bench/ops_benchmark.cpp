@@ -1,0 +1,137 @@
+// Times every op on every real backend of the build. bench/compare.py sets them beside other libraries.
+#include <benchmark/benchmark.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+
+#include "backends/stopwatch.hpp"
+#include "core/dispatcher.hpp"
+
+namespace foveal {
+namespace {
+
+struct Case {
+  std::string op;
+  std::string variant;
+  std::vector<Tensor> inputs;  // without data
+  Arguments arguments{};
+  std::size_t output_count = 0;
+};
+
+std::vector<Case> cases() {
+  const auto input = [](DType dtype, const Dims& shape, const char* layout) {
+    return std::vector{Tensor::describe(dtype, shape, Layout(layout))};
+  };
+  const auto frames = input(DType::u8, {32, 720, 1280, 3}, "NHWC");
+  const auto planes = input(DType::f32, {32, 3, 640, 640}, "NCHW");
+  const auto maps = input(DType::f16, {64, 112, 112, 64}, "NHWC");
+  const auto volumes = input(DType::f16, {2, 96, 96, 96, 32}, "NDHWC");
+  const auto boxes = input(DType::f32, {1 << 23, 4}, "");
+  const auto head = input(DType::f32, {16, 255, 80, 80}, "NCHW");
+  const Argument anchors{"anchors", Value::list({10, 13, 16, 30, 33, 23})};
+  const Argument small{"shorter_side", 256};
+  return {
+      {"avg_pool", "planes", planes, {{"kernel", 2}}},
+      {"box_convert", "to_ltwh", boxes, {{"from", "xyxy"}, {"to", "ltwh"}}},
+      {"cast", "to_f16", planes, {{"dtype", "f16"}}},
+      {"center_crop", "frames", frames, {{"size", 640}}},
+      {"color", "to_bgr", frames, {{"to", "bgr"}}},
+      {"color", "to_gray", frames, {{"to", "gray"}}},
+      {"crop", "frames", frames, {{"start", 7}, {"size", Value::list({700, 1200})}}},
+      {"flip", "frames", frames, {{"axes", "W"}}},
+      {"flip", "planes", planes, {{"axes", "W"}}},
+      {"letterbox", "frames", frames, {{"size", 640}}},
+      {"max_pool", "maps", maps, {{"kernel", 3}, {"stride", 2}, {"pad", 1}}},
+      {"max_pool", "volumes_with_indices", volumes, {{"kernel", 2}, {"pad", 1}}, 2},
+      {"normalize", "planes", planes, {{"mean", Value::list({0.5, 0.4, 0.3})}, {"std", 0.25}}},
+      {"pad", "frames", frames, {{"multiple_of", 32}}},
+      {"random_flip", "frames", frames},
+      {"random_resized_crop", "frames", frames, {{"size", 224}}},
+      {"resize", "antialiased", frames, {small, {"antialias", true}}},
+      {"resize", "area", frames, {small, {"interpolation", "area"}}},
+      {"resize", "cubic", frames, {small, {"interpolation", "cubic"}}},
+      {"resize", "linear", frames, {small}},
+      {"resize", "nearest", frames, {small, {"interpolation", "nearest"}}},
+      {"to_tensor", "frames", frames},
+      {"transpose", "to_channels_last", planes, {{"layout", "NHWC"}}},
+      {"xyxy2xywh", "boxes", boxes},
+      {"yolo_box", "head", head, {anchors, {"class_num", 80}, {"downsample_ratio", 8}}},
+  };
+}
+
+// Bytes cover their range, and other dtypes lie in [-4, 4).
+Tensor random_like(const Tensor& model, Context& context) {
+  const bool is_bytes = model.dtype == DType::u8;
+  const Tensor bytes =
+      Tensor::allocate(context, Memory::host, is_bytes ? DType::u8 : DType::i8, model.shape, model.layout);
+  std::generate_n(bytes.as<std::uint8_t>(), bytes.size(), [random = std::minstd_rand()]() mutable {
+    return static_cast<std::uint8_t>(random() >> 8);
+  });
+  if (is_bytes) return dense_in(context, context.memory(), bytes);
+  const Arguments cast{{"dtype", std::string(name_of(model.dtype))}, {"scale", 1.0 / 32}};
+  return call("cast", {bytes}, cast, {.backend = context.backend()})[0];
+}
+
+void measure(benchmark::State& state, const Case& timed, Context& context) {
+  std::size_t output_count = timed.output_count;
+  const auto op = make_op(timed.op, timed.arguments, timed.inputs.size(), output_count);
+  std::vector<Batch> inputs(timed.inputs.size());
+  std::ranges::transform(timed.inputs, inputs.begin(),
+                         [&](const Tensor& model) { return Batch{{random_like(model, context)}}; });
+  std::vector<Batch> outputs(output_count);
+  const auto run = [&] { run_op(*op, context, inputs, outputs); };
+  run();  // allocates the outputs
+  while (state.KeepRunning()) state.SetIterationTime(time_call(context, run));
+
+  Index bytes = 0;
+  for (const Batch& batch : inputs) bytes += batch[0].tensor.bytes();
+  for (const Batch& batch : outputs) bytes += batch[0].tensor.bytes();
+  state.SetBytesProcessed(bytes * state.iterations());
+  state.SetLabel(to_string(timed.inputs[0]));
+}
+
+bool covers_every_op(const std::vector<Case>& table) {
+  bool covered = true;
+  for (const Definition* definition : Registry::definitions()) {
+    const std::string& name = definition->schema.name;
+    if (!definition->make_op || std::ranges::count(table, name, &Case::op) > 0) continue;
+    fmt::print(stderr, "{} has no benchmark; add a case to bench/ops_benchmark.cpp\n", name);
+    covered = false;
+  }
+  return covered;
+}
+
+}  // namespace
+}  // namespace foveal
+
+int main(int argc, char** argv) {
+  using namespace foveal;
+  benchmark::Initialize(&argc, argv);
+  const std::vector<Case> table = cases();
+  if (benchmark::ReportUnrecognizedArguments(argc, argv) || !covers_every_op(table)) return 1;
+
+  bool failed = false;
+  for (const Backend backend : built_backends()) {
+    if (backend == Backend::emulated) continue;
+    for (const Case& timed : table) {
+      const std::string name = fmt::format("{}/{}/{}", timed.op, timed.variant, name_of(backend));
+      const auto run = [&timed, &failed, backend](benchmark::State& state) {
+        try {
+          measure(state, timed, Context::of(backend));
+        } catch (const std::exception& error) {
+          state.SkipWithError(error.what());
+          failed = true;
+        }
+      };
+      // A set count, since a search for one would make the inputs anew at each try.
+      benchmark::RegisterBenchmark(name.c_str(), run)
+          ->UseManualTime()
+          ->Iterations(15)
+          ->Unit(benchmark::kMicrosecond);
+    }
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return failed ? 1 : 0;
+}
