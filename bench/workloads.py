@@ -1,0 +1,122 @@
+"""The rows of the comparison, and their targets. A new workload is a line here and a function a peer."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from rows import MEAN, STD, Row, Target
+
+NEIGHBOUR_ALLOWANCE = 1.25
+
+# The sizes of PyTorch's own benchmark for flip.
+FLIP_SIZES = (
+    *((7, 112), (28, 28), (112, 7), (8, 2048), (128, 128), (2048, 8), (5, 102400), (800, 640)),
+    *((128000, 4), (4, 196608), (1024, 768), (262144, 3), (16, 129600), (1920, 1080), (230400, 9)),
+)
+
+
+def statistics(channels: int) -> dict[str, Any]:
+    return {"mean": list(MEAN[:channels]), "std": list(STD[:channels])}
+
+
+def kernel_rows(gpu: bool) -> list[Row]:
+    def bound(floors: float, on_cpu: Target) -> Target:
+        return Target(floors) if gpu else on_cpu
+
+    streams = Target(floors=1.2)
+    computes = Target(floors=1.5, speedup=2, over="PyTorch")
+    opencv = Target(speedup=5, over="OpenCV blob")
+    torchvision = Target(speedup=2, over="torchvision")
+
+    mirror = {"axes": "W"}
+    image = {"dtype": "f16" if gpu else "f32", **statistics(3)}
+    two, three = ({"kernel": kernel, "stride": 2, "pad": 1} for kernel in (2, 3))
+    yolo = {"anchors": [10, 13, 16, 30, 33, 23], "class_num": 80, "downsample_ratio": 8}
+    small_pool = Target(seconds=8e-6) if gpu else computes
+    return [
+        Row("xyxy2xywh", "f32", (2**23 if gpu else 2**25, 4), target=bound(1.1, streams)),
+        Row("flip", "f32", (16, 3, 1080, 1920), "NCHW", mirror, bound(1.05, streams)),
+        Row("flip", "u8", (64, 3, 1080, 1920), "NCHW", mirror, bound(1.05, streams)),
+        Row("flip", "u8", (64, 1080, 1920, 3), "NHWC", mirror, bound(1.1, streams)),
+        Row("normalize", "f32", (64, 3, 640, 640), "NCHW", statistics(3), bound(1.05, streams)),
+        Row("to_tensor.yaml", "u8", (64, 640, 640, 3), "NHWC", statistics(3), bound(1.05, streams)),
+        Row("max_pool", "f16", (2, 30, 30, 30, 32), "NDHWC", two, small_pool, outputs=2),
+        Row("max_pool", "f16", (8, 96, 96, 96, 32), "NDHWC", two, bound(1.1, computes), outputs=2),
+        Row("max_pool", "f16", (8, 96, 96, 96, 32), "NDHWC", three, bound(1.75, computes), outputs=2),
+        Row("max_pool", "f16", (128, 112, 112, 64), "NHWC", three, bound(1.1, computes)),
+        Row("avg_pool", "f32", (8, 32, 96, 96, 96), "NCDHW", {"kernel": 2}, bound(1.05, computes)),
+        Row("yolo_box", "f32", (32, 255, 80, 80), "NCHW", yolo, bound(1.08, computes)),
+        Row("letterbox.yaml", "u8", (64, 720, 1280, 3), "NHWC", image, bound(1.15, opencv)),
+        Row("classify.yaml", "u8", (256, 480, 640, 3), "NHWC", image, bound(3, torchvision)),
+    ]
+
+
+def other_scales(letterbox: Row, gpu: bool) -> list[Row]:
+    assert letterbox.target
+    row = replace(letterbox, target=Target(1.6) if gpu else letterbox.target.relaxed(NEIGHBOUR_ALLOWANCE))
+    sizes = ((375, 500), (600, 800), (719, 1279), (1080, 1920))
+    return [*(replace(row, shape=(64, *size, 3)) for size in sizes), replace(row, ragged=True)]
+
+
+def small_rows(gpu: bool) -> Iterator[Row]:
+    if gpu:
+        yield Row("xyxy2xywh", "f32", (767, 4), target=Target(seconds=6e-6), back_to_back=True)
+        return
+    yield Row("flip", "f32", (2, 3), "HW", {"axes": "W"}, Target(seconds=1e-6), back_to_back=True)
+    start = Target(seconds=30e-3)
+    yield Row("one_image.yaml", "u8", (240, 320, 3), "HWC", target=start, whole_run=True, with_peers=False)
+    target = Target(floors=1.1, speedup=2, over="PyTorch")
+    sweep = Row("flip", "f32", (), "CHW", target=target, back_to_back=True, one_thread=True)
+    for size in FLIP_SIZES:
+        for axis in "HW":
+            yield replace(sweep, shape=(3, *size), values={"axes": axis}, group="flip sweep, f32, one thread")
+
+
+def resized(row: Row, **lengths: int) -> Row:
+    shape = tuple(lengths.get(letter, row.extent(letter)) for letter in row.layout)
+    return replace(row, shape=shape)
+
+
+def with_channels(row: Row, count: int) -> Row:
+    """As many bytes as before, lest the row shrink into the cache. YOLO's channels are classes."""
+    values = dict(row.values)
+    channels = count
+    if "mean" in values:
+        values |= statistics(count)
+    if "class_num" in values:
+        values["class_num"] = count
+        channels = len(values["anchors"]) // 2 * (5 + count)
+    samples = round(row.extent("N") * row.extent("C") / channels)
+    return replace(resized(row, N=samples, C=channels), values=values)
+
+
+def neighbours(row: Row) -> Iterator[Row]:
+    assert row.target
+    row = replace(row, target=row.target.relaxed(NEIGHBOUR_ALLOWANCE), with_peers=bool(row.target.over))
+    if not row.layout:
+        yield replace(row, shape=(row.shape[0] - 1, *row.shape[1:]))
+        return
+    if row.stem != "letterbox":  # whose odd and ragged rows have a target of their own
+        yield resized(row, W=row.extent("W") - 1)
+        yield replace(row, ragged=True)
+    yield from (with_channels(row, count) for count in (1, 3, 5) if count != row.extent("C"))
+
+
+def all_rows(gpu: bool, with_neighbours: bool) -> list[Row]:
+    kernels = kernel_rows(gpu)
+    letterbox = next(row for row in kernels if row.stem == "letterbox")
+    rows = [*kernels, *other_scales(letterbox, gpu), *small_rows(gpu)]
+    if with_neighbours:
+        rows += [neighbour for row in kernels for neighbour in neighbours(row)]
+    return rows
+
+
+def unread_bytes(row: Row, sizes: list[tuple[int, int]]) -> float:
+    """The part of the input that the result does not depend on, which the floor leaves out."""
+    pixels = 0.0
+    for height, width in sizes:
+        if row.stem == "classify":
+            pixels += height * width - (min(height, width) * 224 / 256) ** 2
+        elif row.stem == "letterbox":  # a row of the result blends two of the source
+            pixels += height * width * max(0, 1 - 2 * 640 / max(height, width))
+    return pixels and pixels * row.extent("C")
