@@ -23,7 +23,7 @@ struct Slice {
   // Calls `visitor(value, offset)` in scan order.
   template <class T, class Visitor>
   FOVEAL_FUNCTION void scan(Visitor& visitor) const {
-    constexpr int in_flight = 4;
+    constexpr int in_flight = 8;
     const auto* input = static_cast<const T*>(plan.input);
     const Index pitch = plan.w.step() * plan.inner;
     const Index step = tap_step * pitch;
@@ -108,9 +108,9 @@ struct LargeWindows {
     // Channels that lie side by side go to neighbouring threads first.
     const auto channels =
         static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::min<Index>(plan.inner, 32))));
-    lanes = power_of_two_within(plan.reach() / 24, team_threads / channels);
+    lanes = power_of_two_within(plan.reach() / 16, team_threads / channels);
     parts = power_of_two_within(plan.reach() / lanes / 64, std::max<Index>(512 / plan.windows(), 1));
-    row_slices = power_of_two_within(plan.w.reach() / 4, Index{lanes} * parts);
+    row_slices = power_of_two_within(plan.w.reach() / 8, Index{lanes} * parts);
   }
 
   Index size() const { return divide_up<Index>(plan.output_size(), team_threads / lanes) * parts; }
@@ -163,8 +163,17 @@ struct MergeParts {
   Index size() const { return job.plan.output_size(); }
 
   FOVEAL_FUNCTION void operator()(Index output) const {
+    constexpr int in_flight = 16;
     Part whole;
-    for (int part = 0; part < job.parts; ++part) whole.merge(job.partial[output * job.parts + part]);
+    for (int first = 0; first < job.parts; first += in_flight) {
+      Part parts[in_flight];
+      FOVEAL_UNROLL
+      for (int i = 0; i < in_flight; ++i) {
+        if (first + i < job.parts) parts[i] = job.partial[output * job.parts + first + i];
+      }
+      FOVEAL_UNROLL
+      for (const Part& part : parts) whole.merge(part);
+    }
     whole.store(job.plan, job.rule, output, Window(job.plan, output / job.plan.inner).divisor(job.rule));
   }
 };
@@ -181,7 +190,7 @@ void launch(Context& context, const Rule& rule, std::span<const Plan> plans) {
     job.partial = static_cast<Part*>(buffers.back().get());
     merges.push_back({job});
   }
-  for_each_gpu_team<team_threads, 4, LargeWindows<Part>>(
+  for_each_gpu_team<team_threads, 3, LargeWindows<Part>>(
       context, {rule.label(), "windows are large, so threads share each"}, jobs,
       team_threads * (sizeof(Part) + sizeof(double)));
   if (merges.empty()) return;

@@ -25,6 +25,9 @@ FOVEAL_FUNCTION int taps_within(int distance, const Divisor& dilation) {
   return dilation.divide(distance + dilation.value() - 1).quotient;
 }
 
+struct Undilated {};
+FOVEAL_FUNCTION int taps_within(int distance, Undilated /*dilation*/) { return distance; }
+
 /// The windows along one spatial axis. The defaults describe an axis that the tensor lacks.
 template <class Int>
 struct BasicAxis {
@@ -143,7 +146,9 @@ FOVEAL_FUNCTION bool wins(Number value, Number best, bool propagate_nan) {
   if constexpr (std::is_integral_v<Number>) {
     return value > best;
   } else {
-    return value > best || std::isnan(propagate_nan ? value : best);
+    const bool is_greater = value > best;  // apart, so that neither test becomes a branch
+    const bool is_decided_by_nan = std::isnan(propagate_nan ? value : best);
+    return is_greater || is_decided_by_nan;
   }
 }
 

@@ -7,7 +7,7 @@
 #include <bit>
 #include <utility>
 
-#include "backends/gpu_loops.hpp"
+#include "backends/gpu_rounds.hpp"
 #include "ops/pooling/accumulators.hpp"
 
 namespace foveal::pooling {
@@ -37,7 +37,10 @@ struct SmallAxis : BasicAxis<int> {
         index_pitch(static_cast<int>(indices)),
         index_step(static_cast<int>(axis.step() * indices)) {}
 
-  FOVEAL_FUNCTION Taps<int> window(int output) const { return taps(output, divisor); }
+  template <bool Dilated>
+  FOVEAL_FUNCTION Taps<int> window(int output) const {
+    return Dilated ? taps(output, divisor) : taps(output, Undilated{});
+  }
 };
 
 FOVEAL_FUNCTION int nearest(int tap, const Taps<int>& taps) { return lesser(tap, taps.count - 1); }
@@ -93,6 +96,7 @@ struct SmallJob {
   int volume;
   int row_shift;  // a tap's code holds its column, its row from this bit on, and its slice from the next
   int slice_shift;
+  bool dilated;
 
   SmallJob(const Piece& piece, const Rule& batch_rule, const Tiling& tiling)
       : SmallJob(piece, piece.plan, batch_rule, tiling) {}
@@ -114,7 +118,8 @@ struct SmallJob {
         items(static_cast<int>(plan.outer) * d.outputs * bands.value() * w.outputs * packs.value()),
         volume(static_cast<int>(plan.volume())),
         row_shift(bits_for(w.reach + tiling.width)),
-        slice_shift(row_shift + bits_for(h.reach)) {}
+        slice_shift(row_shift + bits_for(h.reach)),
+        dilated(d.dilation > 1 || h.dilation > 1 || w.dilation > 1) {}
 
   static int bits_for(int count) {
     return static_cast<int>(std::bit_width(static_cast<unsigned>(count - 1)));
@@ -128,9 +133,10 @@ struct Segment {
 
 template <class T, Mode What, int Channels, int Width>
 struct SmallWindows : SmallJob {
-  static constexpr int rows = Channels == 1 ? 4 : 1;
+  // Narrow values need more rows to pay for finding the windows.
+  static constexpr int rows = Channels > 1 ? 1 : sizeof(T) <= 2 && What == Mode::maximum ? 8 : 4;
   static constexpr int count = rows * Channels;
-  static constexpr int depth = sizeof(T) == 8               ? 1
+  static constexpr int depth = sizeof(T) == 8 || rows == 8  ? 1
                                : Width == 2 && Channels > 1 ? 4
                                                             : Width;  // segments in flight
   using Values = Pack<T, count>;
@@ -147,6 +153,7 @@ struct SmallWindows : SmallJob {
 
   Index size() const { return items; }
 
+  template <bool Dilated>
   FOVEAL_FUNCTION Place place_of(int item) const {
     const auto pack = packs.divide(item);
     const auto column = columns.divide(pack.quotient);
@@ -157,11 +164,11 @@ struct SmallWindows : SmallJob {
              band.remainder * rows,
              column.remainder,
              pack.remainder * Channels,
-             d.window(slice.remainder),
+             d.window<Dilated>(slice.remainder),
              {},
-             w.window(column.remainder)};
+             w.window<Dilated>(column.remainder)};
     FOVEAL_UNROLL
-    for (int r = 0; r < rows; ++r) at.h[r] = h.window(lesser(at.y + r, h.outputs - 1));
+    for (int r = 0; r < rows; ++r) at.h[r] = h.window<Dilated>(lesser(at.y + r, h.outputs - 1));
     return at;
   }
 
@@ -170,12 +177,12 @@ struct SmallWindows : SmallJob {
                       nearest(segment.z, at.d) * d.step;
     FOVEAL_UNROLL
     for (int r = 0; r < rows; ++r) {
-      const T* row =
-          static_cast<const T*>(input) +
+      const auto row =
           static_cast<unsigned>(start + at.h[r].first * h.pitch + nearest(segment.y, at.h[r]) * h.step);
       FOVEAL_UNROLL
       for (int x = 0; x < Width; ++x) {
-        const T* from = row + static_cast<unsigned>(nearest(segment.x + x, at.w) * w.step);
+        const T* from = static_cast<const T*>(input) +
+                        (row + static_cast<unsigned>(nearest(segment.x + x, at.w) * w.step));
         if constexpr (Channels == 1) {
           taps[x][r] = *from;
         } else {  // as words, so that narrow values are not taken apart while they wait
@@ -250,7 +257,8 @@ struct SmallWindows : SmallJob {
   }
 
   FOVEAL_FUNCTION void operator()(Index item) const {
-    const Place at = place_of(static_cast<int>(item));
+    const Place at =
+        dilated ? place_of<true>(static_cast<int>(item)) : place_of<false>(static_cast<int>(item));
     Accumulator accumulator(rule);
     Segment next;
     // Ends on the segment, not on a count, so that no compiler unrolls it.
@@ -281,7 +289,7 @@ void launch(Context& context, const Rule& rule, const std::vector<Piece>& pieces
   for (const Piece& piece : pieces) jobs.emplace_back(piece, rule);
   const char* why =
       Channels > 1 ? "small windows over aligned packs of channels" : "small windows, one channel at a time";
-  for_each_gpu_item<Job>(context, {rule.label(), why}, jobs);
+  for_each_gpu_item_in_rounds<Job>(context, {rule.label(), why}, jobs);
 }
 
 // The dtypes of images and models get a variant for each case.
