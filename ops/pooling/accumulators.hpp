@@ -29,7 +29,7 @@ class Maxima {
  public:
   FOVEAL_FUNCTION explicit Maxima(const Rule& rule) : propagate_nan_(rule.propagate_nan) {
     FOVEAL_UNROLL
-    for (Number& best : best_) best = weakest<T>(propagate_nan_);
+    for (Number& best : best_) best = Number{weakest<T>(propagate_nan_)};
   }
 
   FOVEAL_FUNCTION void take(const Pack<T, N>& values, unsigned code) {

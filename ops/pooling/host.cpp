@@ -162,7 +162,7 @@ class WindowALane {
     if (rows > plan_.h.kernel || plan_.w.stride > plan_.w.kernel || rows > 8) return;
     const Index bytes = size_of(rule_.dtype);
     const Index rows_before = plan_.h.outputs > 1 ? (scan_.h.count - 1) * plan_.h.step() + 1 : 0;
-    scan_.ahead = bits_as<std::intptr_t>(plan_.input) +
+    scan_.ahead = reinterpret_cast<std::intptr_t>(plan_.input) +
                   (row + (rows_before * plan_.w.length + x * rows) * plan_.inner) * bytes + lead_bytes;
     scan_.ahead_bytes = std::min<Index>(plan_.inner, scanner_.lanes) * pixels_ *
                         std::min(plan_.w.stride, scan_.w.count) * rows * bytes;
@@ -273,14 +273,24 @@ class LanesAWindow {
         }
         if (rest > 0) merge_column(start + wide_taps * scan_.w.step, window.h.count, 1, rest);
       }
-      const double divisor = window.divisor(rule_);
-      for (Index i = 0; i < pixels_ * plan_.inner; ++i)
-        parts_[i].store(plan_, rule_, pixel * plan_.inner + i, divisor);
+      store(pixel * plan_.inner, pixels_ * plan_.inner, window.divisor(rule_));
     }
   }
 
  private:
   static constexpr int block_taps = 128;
+
+  void store(Index first, Index count, double divisor) const {
+    if constexpr (std::is_same_v<Part,
+                                 Total>) {  // with the dtype settled outside the loop, which then vectorises
+      with_type(rule_.dtype, [&](auto type) {
+        for (Index i = 0; i < count; ++i)
+          Total::Narrow{plan_.output, first + i, parts_[i].sum / divisor}(type);
+      });
+    } else {
+      for (Index i = 0; i < count; ++i) parts_[i].store(plan_, rule_, first + i, divisor);
+    }
+  }
 
   // Merges `rows` rows of `taps` wide taps, of which the first `abreast` pixels count.
   void merge_column(Index start, Index rows, Index taps, Index abreast) {
@@ -292,7 +302,7 @@ class LanesAWindow {
       scan_.start = element(plan_, rule_, first);
       scan_.h.count = std::min(block_rows, rows - y);
       const Index bytes = size_of(rule_.dtype);
-      scan_.ahead = bits_as<std::intptr_t>(scan_.start) + together_ * plan_.volume() * bytes;
+      scan_.ahead = reinterpret_cast<std::intptr_t>(scan_.start) + together_ * plan_.volume() * bytes;
       scan_.ahead_bytes = together_ > 1 && taps > 1 ? taps * scanner_.lanes * bytes : 0;
       scanner_.scan(scan_);
       switch (scanner_.lane_dtype) {
@@ -307,19 +317,20 @@ class LanesAWindow {
   void merge_lanes(Index first, Index abreast) {
     const auto* values = static_cast<const Lane*>(scan_.values);
     const Index inner = plan_.inner;
-    for (Index c = 0; c < inner; ++c) {
-      for (Index i = c; i < abreast * inner; i += inner) {
-        for (Index k = 0; k < pixels_; ++k) {
+    for (Index k = 0; k < pixels_; ++k) {
+      for (Index c = 0; c < inner; ++c) {
+        Part part = parts_[k * inner + c];
+        for (Index i = c; i < abreast * inner; i += inner) {
           const Lane value = values[k * width_ + i];
           if constexpr (std::is_same_v<Part, Total>) {
-            parts_[k * inner + c].merge({static_cast<double>(value)});
+            part.merge({static_cast<double>(value)});
           } else {
             const Index code = static_cast<const Code*>(scan_.codes)[k * width_ + i];
             const Index tap = code / block_taps * scan_.h.step + code % block_taps * scan_.w.step;
-            parts_[k * inner + c].merge(
-                Candidate::of(value, first + k * plan_.volume() + tap + i, rule_.propagate_nan));
+            part.merge(Candidate::of(value, first + k * plan_.volume() + tap + i, rule_.propagate_nan));
           }
         }
+        parts_[k * inner + c] = part;
       }
     }
   }

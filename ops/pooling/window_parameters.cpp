@@ -85,12 +85,10 @@ void check_fit(const Axis& axis, char letter, const Tensor& input) {
 }
 
 // The centre of an output pixel is the centre of its window.
-void follow(const Axis& axis, AxisMap& map) {
-  if (map.source_length == 0) map.source_length = axis.length;
+void follow(const Axis& axis, char letter, Geometry& geometry) {
   const auto stride = static_cast<double>(axis.stride);
-  map.scale /= stride;
-  map.offset =
-      (map.offset + static_cast<double>(axis.leading) - static_cast<double>(axis.span()) / 2) / stride + 0.5;
+  const double first_centre = static_cast<double>(axis.span()) / 2 - static_cast<double>(axis.leading);
+  geometry.add_step(letter, axis.length, 1 / stride, 0.5 - first_centre / stride);
 }
 
 template <class SomePlan>
@@ -223,8 +221,7 @@ void WindowParameters::describe(const Tensor& input, DType dtype, Sample& output
   for (int number = 0; number < spatial.count; ++number) {
     const Axis& along = axis_of(pooling, number, spatial.count);
     shape[spatial.first + number] = along.outputs;
-    const char letter = input.layout[spatial.first + number];
-    if (letter != 'D') follow(along, letter == 'H' ? output.geometry.y : output.geometry.x);
+    follow(along, input.layout[spatial.first + number], output.geometry);
   }
   output.geometry.only_resized = false;
   output.tensor = Tensor::describe(dtype, shape, input.layout);
