@@ -111,6 +111,8 @@ Program<Real> ValuePlan::program(Context& context, Tables<Real>& tables) const {
   return {.from = as_bits ? DType::f64 : from_,
           .to = as_bits ? DType::f64 : dtype_,
           .rounds_between_passes = rounds_between_passes_,
+          .rounds = std::any_of(tables.steps.begin(), tables.steps.end(),
+                                [](const auto& step) { return step.rounds(); }),
           .mixes = mixes_,
           .mixes_in_float = mixes_in_float_,
           .lanes = lanes,

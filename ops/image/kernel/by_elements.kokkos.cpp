@@ -21,9 +21,9 @@ struct ByElements {
     const Taps rows = job.y.filter.taps(y);
     const Taps columns = job.x.filter.taps(x);
     Sum total = 0;
-    job.y.filter.template weigh<Sum>(y, rows, [&](int row, Sum row_weight) {
+    job.y.filter.weigh(blend, y, rows, [&](int row, Sum row_weight) {
       Sum sum = 0;
-      job.x.filter.template weigh<Sum>(x, columns, [&](int column, Sum weight) {
+      job.x.filter.weigh(blend, x, columns, [&](int column, Sum weight) {
         Sum value = 0;
         blend.with_pixel_type([&](auto zero) {
           value = source_pixel<Sum, decltype(zero)>(program, job, start, lane, rows.first + row,
@@ -57,7 +57,7 @@ struct ByElements {
     if (const int layer = greater(job.y.frames.layer(y), job.x.frames.layer(x)); layer > 0) {
       result[0] = program.fill(layer, channel);
     } else {
-      compute_channel(program, channel, result, [&](int lane, Real(&values)[1]) {
+      compute_channel<AnyForm<Real>>(program, channel, result, [&](int lane, Real(&values)[1]) {
         values[0] = sample(image, lane, job.y.resampled(y), job.x.resampled(x));
       });
     }

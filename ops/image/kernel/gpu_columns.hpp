@@ -20,29 +20,26 @@ FOVEAL_FUNCTION int nearest_resampled(const Axis& axis, int position) {
 
 /// Writes rows [y, y + Rows) of column x, those that exist. `read(lane, values)` gives them resampled; it is
 /// not called where all lie in the border.
-template <int Rows, class Read>
+template <class Form, int Rows, class Read>
 FOVEAL_FUNCTION void write_column(const Program<float>& program, const ImageJob& job, int image, int channel,
                                   int y, int x, const Read& read) {
   const Frames::Span rows = job.y.frames.content();
   const bool in_columns = job.x.frames.content().holds(x);
   float values[Rows]{};
   if (in_columns && y < rows.end && y + Rows > rows.begin && rows.length() > 0)
-    compute_channel(program, channel, values, read);
+    compute_channel<Form>(program, channel, values, read);
   if (job.x.frames.pads > 0 && !(in_columns && y >= rows.begin && y + Rows <= rows.end)) {
-    const bool one_fill = job.x.frames.pads == 1;
-    const float first_fill = program.fill(1, channel);
     FOVEAL_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      if (in_columns && rows.holds(y + i)) continue;
-      values[i] = one_fill ? first_fill
-                           : program.fill(greater(job.y.frames.layer(y + i), job.x.frames.layer(x)), channel);
+      const float fill = fill_at<Form>(program, job, channel, y + i, x);
+      values[i] = in_columns && rows.holds(y + i) ? values[i] : fill;
     }
   }
   const auto pitch = static_cast<int>(job.y.to_stride);
   const Index start = image * job.to_image_stride + channel * job.to_channel_stride +
                       (y * pitch + x * static_cast<int>(job.x.to_stride));
   const int count = job.y.length - y;
-  with_type_within<float>(program.to, [&](auto zero) {
+  Form::with_to(program, [&](auto zero) {
     using T = decltype(zero);
     T* to = static_cast<T*>(job.to) + start;
     FOVEAL_UNROLL

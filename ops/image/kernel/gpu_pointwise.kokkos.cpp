@@ -14,10 +14,12 @@ constexpr int depth = 2;  // packs that a thread has in flight
 
 // With Interleaved, an output row holds whole pixels, and a pack spans channels. Otherwise it lies in one
 // plane.
-template <class Real, bool Interleaved>
+template <class Form, bool Interleaved>
 struct Pointwise {
+  using Real = typename Form::Real;
   ImageJob job;
   Program<Real> program;
+  int to_phase;  // how many elements the output starts past an aligned pack
   int row_elements;
   int packs;            // of one plane, over all images
   int planes_at_once;   // that a thread takes in turn
@@ -37,8 +39,8 @@ struct Pointwise {
     const int planes = Interleaved ? 1 : program.channels;
     row_elements = job.x.length * (Interleaved ? program.channels : 1);
     const Index strides = job.to_image_stride | job.y.to_stride | (Interleaved ? 0 : job.to_channel_stride);
-    const bool aligned =
-        strides % width == 0 && misalignment(job.to, Index{width} * size_of(program.to)) == 0;
+    to_phase = misalignment(job.to, 32) / size_of(program.to) % width;
+    const bool aligned = strides % width == 0 && to_phase == 0;
     row_packs = Divisor(divide_up(row_elements + (aligned ? 0 : width - 1), width));
     packs = static_cast<int>(job.images * job.y.length * row_packs.value());
     // Planes that share the source's cache lines go to one thread, unless that would leave the GPU idle.
@@ -112,21 +114,19 @@ struct Pointwise {
   }
 
   FOVEAL_FUNCTION void do_plane(const Place (&places)[depth], int plane) const {
-    const int to_bytes = size_of(program.to);
-    const int base = misalignment(job.to, 32) >> (to_bytes == 8 ? 3 : to_bytes / 2);
     Index rows[depth];
     int firsts[depth];
     unsigned masks[depth];
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i) {
       rows[i] = places[i].to + plane * job.to_channel_stride;
-      firsts[i] = places[i].pack * width - static_cast<int>((base + rows[i]) & (width - 1));
+      firsts[i] = places[i].pack * width - static_cast<int>((to_phase + rows[i]) & (width - 1));
       masks[i] = shown(places[i], firsts[i]);
     }
 
     Real values[depth * width];
     const auto read = [&](int lane, Real(&into)[depth * width]) {
-      with_type_within<Real>(program.from, [&](auto zero) {
+      Form::with_from(program, [&](auto zero) {
         Pack<decltype(zero), width> loaded[depth];
         FOVEAL_UNROLL
         for (int i = 0; i < depth; ++i)
@@ -141,13 +141,14 @@ struct Pointwise {
       for (int step = 0; step < program.lane_steps; ++step) {
         FOVEAL_UNROLL
         for (int k = 0; k < depth * width; ++k) {
-          const ValueStep<Real> own =
-              program.lane_step(step, pixel_of(firsts[k / width] + k % width, 0).remainder);
-          values[k] = own(values[k]);
+          Real one[1]{values[k]};
+          apply_step<Form>(program.lane_step(step, pixel_of(firsts[k / width] + k % width, 0).remainder),
+                           one);
+          values[k] = one[0];
         }
       }
     } else {
-      compute_channel(program, plane, values, read);
+      compute_channel<Form>(program, plane, values, read);
     }
 
     if (job.x.frames.pads > 0) {
@@ -155,11 +156,10 @@ struct Pointwise {
       for (int k = 0; k < depth * width; ++k) {
         if ((masks[k / width] >> k % width & 1U) != 0) continue;
         const auto [x, channel] = pixel_of(firsts[k / width] + k % width, plane);
-        const int layer = greater(job.y.frames.layer(places[k / width].y), job.x.frames.layer(x));
-        values[k] = program.fill(greater(layer, 1), channel);
+        values[k] = fill_at<Form>(program, job, channel, places[k / width].y, x);
       }
     }
-    with_type_within<Real>(program.to, [&](auto zero) {
+    Form::with_to(program, [&](auto zero) {
       FOVEAL_UNROLL
       for (int i = 0; i < depth; ++i)
         write_pack(static_cast<decltype(zero)*>(job.to) + rows[i], firsts[i], values + i * width);
@@ -180,15 +180,26 @@ struct Pointwise {
   }
 };
 
-template <class Real, bool Interleaved>
+template <bool Interleaved, class Real>
 void launch(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs, const char* why) {
   Index pixels = 0;
   for (const ImageJob& job : jobs) pixels += job.images * job.y.length * job.x.length;
   const bool fills_gpu = pixels >= Index{context.concurrency()} * depth * width;
-  std::vector<Pointwise<Real, Interleaved>> work;
-  work.reserve(jobs.size());
-  for (const ImageJob& job : jobs) work.emplace_back(job, program, fills_gpu);
-  for_each_gpu_item<Pointwise<Real, Interleaved>>(context, {image_label, why}, work);
+  const auto launch_as = [&](auto form) {
+    using Job = Pointwise<decltype(form), Interleaved>;
+    std::vector<Job> work;
+    work.reserve(jobs.size());
+    for (const ImageJob& job : jobs) work.emplace_back(job, program, fills_gpu);
+    for_each_gpu_item<Job>(context, {image_label, why}, work);
+  };
+  if constexpr (std::is_same_v<Real, float>) {
+    if (program.from == DType::u8) return with_u8_form(program, jobs, launch_as);
+    if (program.from == program.to && is_plain(program, jobs)) {
+      if (program.to == DType::f32) return launch_as(PlainForm<float, float>{});
+      if (program.to == DType::f16) return launch_as(PlainForm<Half, Half>{});
+    }
+  }
+  launch_as(AnyForm<Real>{});
 }
 
 }  // namespace
@@ -203,12 +214,12 @@ bool run_pointwise_on_gpu(Context& context, const Program<Real>& program, std::s
   };
   if (!all(fits)) return false;
   if (all([](const ImageJob& job) { return job.writes_planes(); })) {
-    launch<Real, false>(context, program, jobs, "nothing is resampled; packs of a plane");
+    launch<false>(context, program, jobs, "nothing is resampled; packs of a plane");
     return true;
   }
   if (program.mixes || !all([&](const ImageJob& job) { return job.writes_pixels(program.channels); }))
     return false;
-  launch<Real, true>(context, program, jobs, "nothing is resampled; packs of pixels");
+  launch<true>(context, program, jobs, "nothing is resampled; packs of pixels");
   return true;
 }
 

@@ -14,7 +14,7 @@ constexpr int most_tile_lanes = 4;
 constexpr int thread_rows = team_threads / tile_columns;
 constexpr int rows_at_once = 4;
 
-template <class Sum>
+template <class Sum, class Form>
 struct TwoPasses {
   using Between = typename Blend<Sum>::Between;
 
@@ -69,10 +69,11 @@ struct TwoPasses {
     Between* between;     // [tile_lanes][source_rows][tile_columns]
   };
 
-  static FOVEAL_FUNCTION Taps weigh(const Axis& axis, int position, Sum* weights, int pitch, int most) {
+  FOVEAL_FUNCTION Taps weigh(const Axis& axis, int position, Sum* weights, int pitch, int most) const {
     const int resampled = nearest_resampled(axis, position);
     const Taps taps = axis.filter.taps(resampled);
-    axis.filter.weigh<Sum>(resampled, taps, [&](int tap, Sum weight) { weights[tap * pitch] = weight; });
+    axis.filter.weigh(program.blend<Sum>(), resampled, taps,
+                      [&](int tap, Sum weight) { weights[tap * pitch] = weight; });
     for (int tap = taps.count; tap < most; ++tap) weights[tap * pitch] = 0;
     return taps;
   }
@@ -119,7 +120,7 @@ struct TwoPasses {
         const Index start =
             job.from_offset + tile.image * job.from_image_stride + lane * job.from_lane_stride;
         Between* to = tile.between + (k * source_rows + row) * tile_columns + column;
-        if (job.x.source_frames.pads > 0) {
+        if (!Form::plain && job.x.source_frames.pads > 0) {
           blend_across(weights, taps.count, to, [&](int i, int tap) {
             return source_pixel<Sum, T>(program, job, start, lane, y(i), taps.first + tap);
           });
@@ -157,7 +158,7 @@ struct TwoPasses {
 
   FOVEAL_FUNCTION void second_pass(const Tile& tile, int thread) const {
     const int column = thread % tile_columns;
-    const int channels = program.mixes ? program.channels : tile.lanes;
+    const int channels = !Form::plain && program.mixes ? program.channels : tile.lanes;
     const int rounds = tile_rows / rows_at_once;
     if (tile.left + column >= job.x.length) return;
     FOVEAL_NO_UNROLL
@@ -165,7 +166,7 @@ struct TwoPasses {
       const int row = (item & (rounds - 1)) * rows_at_once;
       if (tile.top + row >= job.y.length) continue;
       const int channel = tile.first_lane + (item >> (rounds == 8 ? 3 : rounds / 2));
-      write_column<rows_at_once>(
+      write_column<Form, rows_at_once>(
           program, job, tile.image, channel, tile.top + row, tile.left + column,
           [&](int lane, float(&values)[rows_at_once]) { blend_down(tile, lane, row, column, values); });
     }
@@ -211,20 +212,20 @@ struct TwoPasses {
   }
 };
 
-template <class Sum>
+template <class Sum, class Form>
 bool launch(Context& context, const Program<float>& program, std::span<const ImageJob> jobs) {
   Index pixels = 0;
   for (const ImageJob& job : jobs) pixels += job.images * job.y.length * job.x.length;
   int rows = most_tile_rows;
   while (rows > rows_at_once && pixels / tile_columns / rows < context.concurrency() / team_threads / 2)
     rows /= 2;
-  std::vector<TwoPasses<Sum>> work;
+  std::vector<TwoPasses<Sum, Form>> work;
   work.reserve(jobs.size());
   Index scratch_bytes = 0;
   for (const ImageJob& job : jobs)
     scratch_bytes = std::max(scratch_bytes, work.emplace_back(job, program, rows).scratch_bytes());
   if (scratch_bytes > most_scratch_bytes) return false;
-  for_each_gpu_team<team_threads, 5, TwoPasses<Sum>>(
+  for_each_gpu_team<team_threads, Form::plain ? 4 : 3, TwoPasses<Sum, Form>>(
       context, {image_label, "a wide filter, in two passes through scratch"}, work,
       static_cast<int>(scratch_bytes));
   return true;
@@ -234,8 +235,9 @@ bool launch(Context& context, const Program<float>& program, std::span<const Ima
 
 bool run_two_passes_on_gpu(Context& context, const Program<float>& program, std::span<const ImageJob> jobs) {
   if (!std::all_of(jobs.begin(), jobs.end(), has_small_offsets)) return false;
-  return program.from == DType::u8 ? launch<int>(context, program, jobs)
-                                   : launch<float>(context, program, jobs);
+  if (program.from != DType::u8) return launch<float, AnyForm<float>>(context, program, jobs);
+  return with_u8_form(program, jobs,
+                      [&](auto form) { return launch<int, decltype(form)>(context, program, jobs); });
 }
 
 }  // namespace foveal

@@ -11,6 +11,12 @@ namespace {
 constexpr int rows_at_once = 4;
 constexpr int most_rounds = 4;
 
+// Nothing is rounded between the passes here, which the compiler should know.
+template <class Sum>
+FOVEAL_FUNCTION Blend<Sum> unrounded(DType dtype = DType::f32) {
+  return {dtype, false};
+}
+
 template <class Sum>
 struct alignas(16) TwoTaps {
   int offsets[2];  // equal for a lone tap
@@ -23,7 +29,7 @@ struct alignas(16) TwoTaps {
     const Taps taps = axis.filter.taps(resampled);
     offsets[0] = taps.first * static_cast<int>(axis.from_stride);
     offsets[1] = (taps.first + taps.count - 1) * static_cast<int>(axis.from_stride);
-    axis.filter.weigh<Sum>(resampled, taps, [&](int tap, Sum weight) {
+    axis.filter.weigh(unrounded<Sum>(), resampled, taps, [&](int tap, Sum weight) {
       weights[0] = tap == 0 ? weight : weights[0];
       weights[1] = tap == 0 ? 0 : weight;
     });
@@ -37,7 +43,7 @@ struct alignas(16) TwoTaps {
 
 // A team takes a tile; a thread takes one of its columns in every plane, for a few rounds of rows. Where the
 // output holds whole pixels, each channel of a pixel is a column.
-template <class Sum>
+template <class Sum, class Form>
 struct GatherTaps {
   ImageJob job;
   Program<float> program;
@@ -68,7 +74,7 @@ struct GatherTaps {
   template <class T>
   FOVEAL_FUNCTION void gather(const T* from, const TwoTaps<Sum>& across, const TwoTaps<Sum>* downs,
                               float (&values)[rows_at_once]) const {
-    const auto blend = program.blend<Sum>();
+    const auto blend = unrounded<Sum>();
     const T* left = from + across.offsets[0];
     const T* right = from + across.offsets[1];
     FOVEAL_UNROLL
@@ -92,13 +98,13 @@ struct GatherTaps {
       FOVEAL_NO_UNROLL
       for (int plane = 0; plane < planes; ++plane) {
         const auto read = [&](int lane, float(&values)[rows_at_once]) {
-          program.blend<Sum>().with_pixel_type([&](auto zero) {
+          unrounded<Sum>(program.from).with_pixel_type([&](auto zero) {
             gather(static_cast<const decltype(zero)*>(job.from) + (start + lane * job.from_lane_stride),
                    across, downs + row, values);
           });
         };
-        write_column<rows_at_once>(program, job, image, plane + pixel.remainder, top + row, pixel.quotient,
-                                   read);
+        write_column<Form, rows_at_once>(program, job, image, plane + pixel.remainder, top + row,
+                                         pixel.quotient, read);
       }
     }
   }
@@ -125,17 +131,17 @@ struct GatherTaps {
   }
 };
 
-template <class Sum>
+template <class Sum, class Form>
 void launch(Context& context, const Program<float>& program, std::span<const ImageJob> jobs) {
   Index pixels = 0;
   for (const ImageJob& job : jobs) pixels += job.images * job.y.length * job.x.length;
   const auto rounds =
       static_cast<int>(std::clamp<Index>(pixels / context.concurrency() / rows_at_once / 4, 1, most_rounds));
-  std::vector<GatherTaps<Sum>> work;
+  std::vector<GatherTaps<Sum, Form>> work;
   work.reserve(jobs.size());
   for (const ImageJob& job : jobs) work.emplace_back(job, program, rounds);
   constexpr int most_rows = team_threads / 32 * most_rounds * rows_at_once;
-  for_each_gpu_team<team_threads, 5, GatherTaps<Sum>>(
+  for_each_gpu_team<team_threads, Form::plain ? 4 : 3, GatherTaps<Sum, Form>>(
       context, {image_label, "at most two taps, gathered directly"}, work, most_rows * sizeof(TwoTaps<Sum>));
 }
 
@@ -146,11 +152,11 @@ bool run_two_taps_on_gpu(Context& context, const Program<float>& program, std::s
     return job.y.filter.most_taps() <= 2 && job.x.filter.most_taps() <= 2 && job.x.source_frames.pads == 0 &&
            has_small_offsets(job) && (job.writes_planes() || job.writes_pixels(program.channels));
   };
-  if (!std::all_of(jobs.begin(), jobs.end(), fits)) return false;
+  if (program.rounds_between_passes || !std::all_of(jobs.begin(), jobs.end(), fits)) return false;
   if (program.from == DType::u8) {
-    launch<int>(context, program, jobs);
+    with_u8_form(program, jobs, [&](auto form) { launch<int, decltype(form)>(context, program, jobs); });
   } else {
-    launch<float>(context, program, jobs);
+    launch<float, AnyForm<float>>(context, program, jobs);
   }
   return true;
 }

@@ -6,7 +6,7 @@ namespace foveal {
 namespace {
 
 // Rows without resampling are cut into segments, so that one long row still occupies every thread.
-constexpr int segment_pixels = 8192;
+constexpr int segment_pixels = 32768;
 
 // Each span of rows starts its resampling afresh, so spans are kept from becoming short.
 constexpr int resampled_rows = 16;

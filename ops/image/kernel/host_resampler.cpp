@@ -110,8 +110,8 @@ Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> 
     const int position = job.x.resampled(job.x.frames.content().begin + std::min(column, width_ - 1));
     column_taps_[column] = filter.taps(position);
     Between* weights = column_weights_ + column * weights_pitch;
-    filter.weigh<Sum>(position, column_taps_[column],
-                      [&](int tap, Sum weight) { put_weight(weights, tap, weight, blend.rounds_between); });
+    filter.weigh(blend, position, column_taps_[column],
+                 [&](int tap, Sum weight) { put_weight(weights, tap, weight, blend.rounds_between); });
   }
   positions_ = positions_of(0, width_);
   row_range_ = elements_of(positions_.begin, positions_.end);
@@ -294,7 +294,7 @@ template <class Sum>
 void Resampler<Sum>::blend_down(int position, Taps taps, int slot) {
   const Lanes<Between> lanes;
   const Index length = lanes_ * pitch_;
-  job_.y.filter.weigh<Sum>(position, taps, [&](int tap, Sum weight) {
+  job_.y.filter.weigh(blend_, position, taps, [&](int tap, Sum weight) {
     put_weight(row_weights_, tap, weight, blend_.rounds_between);
     tap_rows_[tap] = ring_ + (slot + tap) % ring_rows_ * length;
   });

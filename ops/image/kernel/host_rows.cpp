@@ -112,6 +112,16 @@ LineWriter& RowWriter<Real>::writer_at(int plane, std::byte* to) {
 
 template <class Real>
 void RowWriter<Real>::write(Index image, int y, int begin, int end, const void* content) {
+  // Memory is fastest when read one stream at a time, so planes take turns only where they share their
+  // source.
+  const int together = std::abs(format_.lane_stride) <= 1 ? planes_ : 1;
+  for (int plane = 0; plane < planes_; plane += together)
+    write_planes(image, y, {begin, end}, {plane, plane + together}, content);
+}
+
+template <class Real>
+void RowWriter<Real>::write_planes(Index image, int y, Frames::Span columns, Frames::Span planes,
+                                   const void* content) {
   const Index to_bytes = size_of(program_.to);
   const Index from_bytes = size_of(format_.dtype);
   const Index pixel_bytes = format_.pixel_stride * from_bytes;
@@ -119,31 +129,26 @@ void RowWriter<Real>::write(Index image, int y, int begin, int end, const void* 
   const int row_layer = job_.y.frames.layer(y);
   auto* row =
       static_cast<std::byte*>(job_.to) + (image * job_.to_image_stride + y * job_.y.to_stride) * to_bytes;
-  for (Index x = begin, pixels = 0; x < end; x += pixels) {
-    pixels = std::min(piece_pixels_, end - x);
+  for (Index x = columns.begin, pixels = 0; x < columns.end; x += pixels) {
+    pixels = std::min(piece_pixels_, columns.end - x);
     for (int k = row_layer; k < frames.pads; ++k) {
       for (const int edge : {frames.spans[k].begin, frames.spans[k].end})
         pixels = edge > x ? std::min(pixels, edge - x) : pixels;
     }
     const int layer = std::max(row_layer, frames.layer(static_cast<int>(x)));
-    for (int plane = 0; plane < planes_; ++plane) {
+    const std::byte* from =
+        layer > 0 ? nullptr
+                  : static_cast<const std::byte*>(content) + (x - frames.content().begin) * pixel_bytes;
+    if (layer == 0 && ahead_ != 0) {
+      const Index bytes = pixels * std::abs(pixel_bytes);
+      prefetch(
+          from + (planes.begin * format_.lane_stride * from_bytes + ahead_ - (pixel_bytes < 0 ? bytes : 0)),
+          bytes);
+    }
+    for (int plane = planes.begin; plane < planes.end; ++plane) {
       LineWriter& writer =
           writer_at(plane, row + (plane * job_.to_channel_stride + x * job_.x.to_stride) * to_bytes);
-      if (layer > 0) {
-        fill(writer, plane, layer, pixels);
-        continue;
-      }
-      const std::byte* from =
-          static_cast<const std::byte*>(content) + (x - frames.content().begin) * pixel_bytes;
-      if (ahead_ != 0) {
-        // Each plane fetches its own source, or its share of one that all planes read.
-        const Index bytes = pixels * std::abs(pixel_bytes);
-        const bool shared = std::abs(format_.lane_stride) <= 1;
-        const std::byte* next = from + ahead_ - (pixel_bytes < 0 ? bytes : 0);
-        prefetch(next + plane * (shared ? bytes / planes_ : format_.lane_stride * from_bytes),
-                 shared ? bytes / planes_ : bytes);
-      }
-      convert(writer, plane, from, pixels);
+      layer > 0 ? fill(writer, plane, layer, pixels) : convert(writer, plane, from, pixels);
     }
   }
 }

@@ -32,6 +32,7 @@ class RowWriter {
   void write(Index image, int y, int begin, int end, const void* content);
 
  private:
+  void write_planes(Index image, int y, Frames::Span columns, Frames::Span planes, const void* content);
   LineWriter& writer_at(int plane, std::byte* to);
   void fill(LineWriter& writer, int plane, int layer, Index pixels);
   void convert(LineWriter& writer, int plane, const std::byte* from, Index pixels);

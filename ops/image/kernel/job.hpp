@@ -115,6 +115,7 @@ struct Program {
   DType from;
   DType to;
   bool rounds_between_passes;
+  bool rounds;  // in any value step
   bool mixes;
   bool mixes_in_float;
   int lanes;

@@ -1,13 +1,13 @@
 // Runs a Program's value steps on a few values that one thread holds.
 #pragma once
 
-#include "ops/image/kernel/job.hpp"
+#include "ops/image/kernel/form.hpp"
 
 namespace foveal {
 
-template <class Real, int N>
+template <class Form, class Real, int N>
 FOVEAL_FUNCTION void apply_step(const ValueStep<Real> step, Real (&values)[N]) {
-  if (sizeof(Real) == sizeof(float) && !step.rounds()) {
+  if (Form::plain || (sizeof(Real) == sizeof(float) && !step.rounds())) {
     FOVEAL_UNROLL
     for (Real& value : values) value = ValueStep<Real>::affine(value, step.shift, step.scale);
   } else {
@@ -17,16 +17,18 @@ FOVEAL_FUNCTION void apply_step(const ValueStep<Real> step, Real (&values)[N]) {
 }
 
 /// Computes N values of one output channel. `read(lane, values)` gives the N values of a lane.
-template <class Real, int N, class Read>
+template <class Form, class Real, int N, class Read>
 FOVEAL_FUNCTION void compute_channel(const Program<Real>& program, int channel, Real (&values)[N],
                                      const Read& read) {
+  const bool mixes = program.mixes && !Form::plain;
   Real gray[N]{};
   // One loop serves both cases, so that `read` is compiled once.
-  for (int lane = program.mixes ? 0 : channel;; ++lane) {
+  for (int lane = mixes ? 0 : channel;; ++lane) {
     read(lane, values);
     FOVEAL_NO_UNROLL
-    for (int step = 0; step < program.lane_steps; ++step) apply_step(program.lane_step(step, lane), values);
-    if (!program.mixes) return;
+    for (int step = 0; step < program.lane_steps; ++step)
+      apply_step<Form>(program.lane_step(step, lane), values);
+    if (!mixes) return;
     FOVEAL_UNROLL
     for (int i = 0; i < N; ++i)
       values[i] = gray[i] = add_to_gray(gray[i], lane, values[i], program.mixes_in_float);
@@ -34,7 +36,7 @@ FOVEAL_FUNCTION void compute_channel(const Program<Real>& program, int channel, 
   }
   FOVEAL_NO_UNROLL
   for (int step = 0; step < program.mixed_steps; ++step)
-    apply_step(program.mixed_step(step, channel), values);
+    apply_step<Form>(program.mixed_step(step, channel), values);
 }
 
 /// The pixel that the filters see at (y, x) of a lane, `start` being the offset of its position 0.

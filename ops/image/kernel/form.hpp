@@ -1,0 +1,69 @@
+// What a kernel knows of its Program when it is compiled. Choosing dtypes at run time costs a GPU thread
+// twice the registers, so the usual dtypes get a kernel of their own.
+#pragma once
+
+#include <algorithm>
+
+#include "ops/image/kernel/job.hpp"
+
+namespace foveal {
+
+/// Any program.
+template <class RealType>
+struct AnyForm {
+  using Real = RealType;
+  static constexpr bool plain = false;
+
+  template <class Body>
+  static FOVEAL_FUNCTION void with_from(const Program<Real>& program, const Body& body) {
+    with_type_within<Real>(program.from, body);
+  }
+  template <class Body>
+  static FOVEAL_FUNCTION void with_to(const Program<Real>& program, const Body& body) {
+    with_type_within<Real>(program.to, body);
+  }
+};
+
+/// Known dtypes, and steps that only shift and scale. At most one pad, and none before the resampling.
+template <class From, class To>
+struct PlainForm {
+  using Real = float;
+  static constexpr bool plain = true;
+
+  template <class Body>
+  static FOVEAL_FUNCTION void with_from(const Program<float>& /*program*/, const Body& body) {
+    body(From{});
+  }
+  template <class Body>
+  static FOVEAL_FUNCTION void with_to(const Program<float>& /*program*/, const Body& body) {
+    body(To{});
+  }
+};
+
+inline bool is_plain(const Program<float>& program, std::span<const ImageJob> jobs) {
+  const auto has_few_pads = [](const ImageJob& job) {
+    return job.x.frames.pads <= 1 && job.x.source_frames.pads == 0;
+  };
+  return !program.mixes && !program.rounds && std::all_of(jobs.begin(), jobs.end(), has_few_pads);
+}
+
+/// Calls `body(Form{})` with the form that suits a program on u8 images.
+template <class Body>
+auto with_u8_form(const Program<float>& program, std::span<const ImageJob> jobs, const Body& body) {
+  if (is_plain(program, jobs)) {
+    if (program.to == DType::f32) return body(PlainForm<std::uint8_t, float>{});
+    if (program.to == DType::f16) return body(PlainForm<std::uint8_t, Half>{});
+    if (program.to == DType::u8) return body(PlainForm<std::uint8_t, std::uint8_t>{});
+  }
+  return body(AnyForm<float>{});
+}
+
+/// The fill of a pixel in the border.
+template <class Form>
+FOVEAL_FUNCTION typename Form::Real fill_at(const Program<typename Form::Real>& program, const ImageJob& job,
+                                            int channel, int y, int x) {
+  return program.fill(Form::plain ? 1 : greater(greater(job.y.frames.layer(y), job.x.frames.layer(x)), 1),
+                      channel);
+}
+
+}  // namespace foveal
