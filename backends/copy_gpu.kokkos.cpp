@@ -12,8 +12,9 @@ namespace {
 using Words = Pack<std::uint32_t, 4>;
 
 // Positions within a job are 32-bit, so larger copies are cut along their first long axis.
+constexpr Index most_bytes = (Index{1} << 30) - 4096;
+
 void split(const CopyPlan& plan, std::vector<CopyPlan>& parts) {
-  constexpr Index most_bytes = Index{1} << 30;
   if (plan.bytes() <= most_bytes) return parts.push_back(plan);
   int axis = 0;
   while (axis < plan.shape.size() && plan.shape[axis] == 1) ++axis;
@@ -31,21 +32,30 @@ void split(const CopyPlan& plan, std::vector<CopyPlan>& parts) {
   }
 }
 
-// Finds the source of each row, a row being the plan's last axis.
+// The most bytes between any two of the source.
+Index source_span(const CopyPlan& plan) {
+  Index span = plan.run_bytes;
+  for (int axis = 0; axis < plan.shape.size(); ++axis)
+    span += (plan.shape[axis] - 1) * std::abs(plan.strides[axis]);
+  return span;
+}
+
+// Finds the source of each row, a row being the plan's last axis. Offsets count units of `unit_bytes`.
+template <class Offset>
 class Rows {
  public:
-  explicit Rows(const CopyPlan& plan) : from_(plan.from), first_stride_(plan.strides[0]) {
+  Rows(const CopyPlan& plan, Index unit_bytes)
+      : first_stride_(static_cast<Offset>(plan.strides[0] / unit_bytes)) {
     for (int axis = plan.shape.size() - 2; axis > 0; --axis, ++inner_axes_) {
       lengths_[inner_axes_] = Divisor(plan.shape[axis]);
-      strides_[inner_axes_] = plan.strides[axis];
+      strides_[inner_axes_] = static_cast<Offset>(plan.strides[axis] / unit_bytes);
     }
   }
 
-  FOVEAL_FUNCTION const std::byte* operator[](int row) const {
-    const std::byte* at = from_;
-    FOVEAL_UNROLL
-    for (int axis = 0; axis < max_rank - 2; ++axis) {
-      if (axis == inner_axes_) break;
+  FOVEAL_FUNCTION Offset operator[](int row) const {
+    Offset at = 0;
+    FOVEAL_NO_UNROLL
+    for (int axis = 0; axis < inner_axes_; ++axis) {
       const auto [outer, index] = lengths_[axis].divide(row);
       at += index * strides_[axis];
       row = outer;
@@ -54,17 +64,17 @@ class Rows {
   }
 
  private:
-  const std::byte* from_;
-  Index first_stride_;
+  Offset first_stride_;
   int inner_axes_ = 0;
   Divisor lengths_[max_rank - 2];
-  Index strides_[max_rank - 2]{};
+  Offset strides_[max_rank - 2]{};
 };
 
 // Moves 16 bytes a thread, where the source is aligned too. Short runs are reversed within the pack.
 struct CopyPacks {
   Words* to;
-  Rows rows;
+  const std::byte* from;
+  Rows<Index> rows;
   Divisor row_packs;
   Divisor run_packs;
   Index stride;
@@ -89,7 +99,8 @@ struct CopyPacks {
 
   CopyPacks(const CopyPlan& plan, Index run_bytes)
       : to(reinterpret_cast<Words*>(plan.to)),
-        rows(plan),
+        from(plan.from),
+        rows(plan, 1),
         row_packs(plan.shape.back() * plan.run_bytes / 16),
         run_packs(plan.run_bytes / 16),
         stride(plan.strides.back()),
@@ -101,7 +112,7 @@ struct CopyPacks {
   FOVEAL_FUNCTION void operator()(Index item) const {
     const auto [row, column] = row_packs.divide(static_cast<int>(item));
     const auto [run, within] = run_packs.divide(column);
-    Words pack = reinterpret_cast<const Words*>(rows[row] + run * stride)[within];
+    Words pack = reinterpret_cast<const Words*>(from + rows[row] + run * stride)[within];
     if (reversed_bytes == 8) {
       pack = {{pack[2], pack[3], pack[0], pack[1]}};
     } else if (reversed_bytes > 0) {
@@ -118,7 +129,7 @@ struct CopyPacks {
 
 // Any copy, in grains of the size that its alignment allows. A thread gathers four grains into each store,
 // and has several such gathers in flight.
-template <class Grain>
+template <class Grain, class Offset = int>
 struct GatherGrains {
   static constexpr int width = 4;
   static constexpr int depth = sizeof(Grain) == 4 ? 2 : 4;
@@ -126,47 +137,34 @@ struct GatherGrains {
   static constexpr Index grain_bytes = sizeof(Grain);
 
   Grain* to;
-  Rows rows;
+  const Grain* from;
   Divisor row_grains;
   Divisor run_grains;
-  Index stride;  // in grains
+  Offset gap;  // from the end of a run to the start of the next
   int grains;
-  int head;  // how far `to` lies past an aligned store, in grains
+  int head;  // how far `to` lies past an aligned address
+  Rows<Offset> rows;
 
   explicit GatherGrains(const CopyPlan& plan)
       : to(reinterpret_cast<Grain*>(plan.to)),
-        rows(plan),
+        from(reinterpret_cast<const Grain*>(plan.from)),
         row_grains(plan.shape.back() * plan.run_bytes / grain_bytes),
         run_grains(plan.run_bytes / grain_bytes),
-        stride(plan.strides.back() / grain_bytes),
+        gap(static_cast<Offset>(
+            plan.shape.back() == 1 ? 0 : (plan.strides.back() - plan.run_bytes) / grain_bytes)),
         grains(static_cast<int>(plan.bytes() / grain_bytes)),
-        head(static_cast<int>(misalignment(plan.to, 128) / grain_bytes)) {}
+        head(static_cast<int>(misalignment(plan.to, 128) / grain_bytes)),
+        rows(plan, grain_bytes) {}
 
   Index size() const { return Index{divide_up(head + grains, block)} * team_threads; }
 
-  FOVEAL_FUNCTION const Grain* source(int row, int run, int within) const {
-    return reinterpret_cast<const Grain*>(rows[row]) + (run * stride + within);
+  FOVEAL_FUNCTION Offset source_of(Offset row, int column) const {
+    return row + column + run_grains.divide(column).quotient * gap;
   }
 
-  // Loads the grains from `first` on, which all exist.
-  FOVEAL_FUNCTION void gather(int first, std::uint32_t (&values)[width]) const {
-    auto [row, column] = row_grains.divide(first);
-    auto [run, within] = run_grains.divide(column);
-    const Grain* from = source(row, run, within);
-    const bool in_one_row = column + width <= row_grains.value();
-    const Index jump = stride - run_grains.value() + 1;
-    FOVEAL_UNROLL
-    for (int k = 0; k < width; ++k) {
-      values[k] = *from;
-      if (k + 1 == width) break;
-      const bool run_ends = ++within == run_grains.value();
-      from += run_ends ? jump : 1;
-      within = run_ends ? 0 : within;
-      if (!in_one_row && ++column == row_grains.value()) {
-        column = 0;
-        from = source(++row, 0, 0);
-      }
-    }
+  FOVEAL_FUNCTION Offset source_of(int grain) const {
+    const auto [row, column] = row_grains.divide(grain);
+    return source_of(rows[row], column);
   }
 
   FOVEAL_FUNCTION void operator()(Index item) const {
@@ -174,26 +172,34 @@ struct GatherGrains {
     const int start = static_cast<int>(thread / team_threads * block) - head;
     const int first = start + static_cast<int>(thread % team_threads) * width;
     if (start < 0 || start + block > grains) return copy_edge(first);
-    std::uint32_t values[depth][width];
-    FOVEAL_UNROLL
-    for (int i = 0; i < depth; ++i) gather(first + i * width * team_threads, values[i]);
+    Offset offsets[depth][width];
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i) {
-      Pack<Grain, width> pack;
+      const int grain = first + i * width * team_threads;
+      const auto [row, column] = row_grains.divide(grain);
+      const Offset row_start = rows[row];
       FOVEAL_UNROLL
-      for (int k = 0; k < width; ++k) pack[k] = static_cast<Grain>(values[i][k]);
-      store_pack(to + first + i * width * team_threads, pack);
+      for (int k = 0; k < width; ++k) offsets[i][k] = source_of(row_start, column + k);
+      if (column + width <= row_grains.value()) continue;
+      FOVEAL_UNROLL
+      for (int k = 1; k < width; ++k) offsets[i][k] = source_of(grain + k);
     }
+    Pack<Grain, width> packs[depth];
+    FOVEAL_UNROLL
+    for (int k = 0; k < depth * width; ++k) packs[k / width][k % width] = from[offsets[k / width][k % width]];
+    FOVEAL_UNROLL
+    for (int i = 0; i < depth; ++i) store_pack(to + first + i * width * team_threads, packs[i]);
   }
 
   // The first and the last block, grain by grain.
   FOVEAL_FUNCTION void copy_edge(int first) const {
-    for (int i = 0; i < depth * width; ++i) {
-      const int grain = first + i / width * width * team_threads + i % width;
-      if (grain < 0 || grain >= grains) continue;
-      const auto [row, column] = row_grains.divide(grain);
-      const auto [run, within] = run_grains.divide(column);
-      to[grain] = *source(row, run, within);
+    FOVEAL_NO_UNROLL
+    for (int i = 0; i < depth; ++i) {
+      FOVEAL_UNROLL
+      for (int k = 0; k < width; ++k) {
+        const int grain = first + i * width * team_threads + k;
+        if (grain >= 0 && grain < grains) to[grain] = from[source_of(grain)];
+      }
     }
   }
 };
@@ -201,14 +207,15 @@ struct GatherGrains {
 template <class T>
 struct Transpose {
   T* to;
-  Rows rows;
+  const T* from;
+  Rows<Index> rows;
   Index stride;  // in elements
   int height;
   int width;
 
   FOVEAL_FUNCTION void operator()(int column, int row, int plane) const {
     const int flat_row = plane * height + row;
-    to[flat_row * width + column] = reinterpret_cast<const T*>(rows[flat_row])[column * stride];
+    to[flat_row * width + column] = from[rows[flat_row] + column * stride];
   }
 };
 
@@ -216,10 +223,11 @@ template <class T>
 void transpose(const char* label, const CopyPlan& plan) {
   const auto height = static_cast<int>(plan.shape[plan.shape.size() - 2]);
   const auto width = static_cast<int>(plan.shape.back());
-  for_each_gpu_point({label, "a transposition, so tiles keep both sides in the cache"}, width, height,
-                     static_cast<int>(plan.shape.product() / height / width),
-                     Transpose<T>{reinterpret_cast<T*>(plan.to), Rows(plan),
-                                  plan.strides.back() / plan.run_bytes, height, width});
+  for_each_gpu_point(
+      {label, "a transposition, so tiles keep both sides in the cache"}, width, height,
+      static_cast<int>(plan.shape.product() / height / width),
+      Transpose<T>{reinterpret_cast<T*>(plan.to), reinterpret_cast<const T*>(plan.from),
+                   Rows<Index>(plan, sizeof(T)), plan.strides.back() / plan.run_bytes, height, width});
 }
 
 template <class Job>
@@ -243,6 +251,10 @@ void copy_on_gpu(Context& context, const char* label, std::span<const CopyPlan> 
   Index alignment = 4;
   for (const CopyPlan& part : parts) alignment = std::min(alignment, part.alignment());
   const Kernel kernel{label, "the source is not aligned to 16 bytes, so it is gathered"};
+  if (std::any_of(parts.begin(), parts.end(),
+                  [](const CopyPlan& part) { return source_span(part) > most_bytes; })) {
+    return launch<GatherGrains<std::uint8_t, Index>>(context, kernel, parts);
+  }
   if (alignment == 4) return launch<GatherGrains<std::uint32_t>>(context, kernel, parts);
   if (alignment == 2) return launch<GatherGrains<std::uint16_t>>(context, kernel, parts);
   launch<GatherGrains<std::uint8_t>>(context, kernel, parts);

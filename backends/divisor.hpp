@@ -19,6 +19,8 @@ class Divisor {
     magic_ = static_cast<std::uint32_t>((((Index{1} << shift_) - divisor_) << 32) / divisor_ + 1);
   }
 
+  friend bool operator==(const Divisor&, const Divisor&) = default;
+
   FOVEAL_FUNCTION int value() const { return divisor_; }
 
   FOVEAL_FUNCTION Result divide(int dividend) const {

@@ -108,13 +108,23 @@ struct ItemOfJob {
   FOVEAL_FUNCTION void operator()(Index item) const { job(item); }
 };
 
+// Finding its job costs a thread several dependent loads, so on a busy GPU it stays for a few rounds of
+// items.
 template <class Job>
 struct ItemOfTable {
   JobTable<Job> table;
+  int block_items;
+
   FOVEAL_FUNCTION void operator()(Index thread) const {
-    const JobEntry<Job>& entry = table.find(thread / team_threads);
-    const Index item = thread - entry.first_block * team_threads;
-    if (item < entry.size) entry.job(item);
+    const auto block = static_cast<Index>(static_cast<std::uint64_t>(thread) / team_threads);
+    const JobEntry<Job>& entry = table.find(block);
+    const Index first = (block - entry.first_block) * block_items + (thread - block * team_threads);
+    run(entry.job, first, lesser(first + block_items, entry.size));
+  }
+
+  static FOVEAL_FUNCTION void run(const Job& __restrict job, Index first, Index end) {
+    FOVEAL_NO_UNROLL
+    for (Index item = first; item < end; item += team_threads) job(item);
   }
 };
 
@@ -180,8 +190,13 @@ void for_each_gpu_item(Context& context, const Kernel& kernel, std::span<const J
     if (jobs.size() == 1)
       return detail::launch_range(kernel, jobs[0].size(), detail::ItemOfJob<Job>{jobs[0]});
   }
-  const auto table = detail::stage_jobs(context, jobs, team_threads);
-  detail::launch_range(kernel, table.blocks * team_threads, detail::ItemOfTable<Job>{table});
+  Index items = 0;
+  for (const Job& job : jobs) items += job.size();
+  static const int most = getenv("ROUNDS") ? atoi(getenv("ROUNDS")) : 4;
+  const auto block_items =
+      static_cast<int>(team_threads * clamped<Index>(items / context.concurrency() / 4, 1, most));
+  const auto table = detail::stage_jobs(context, jobs, block_items);
+  detail::launch_range(kernel, table.blocks * team_threads, detail::ItemOfTable<Job>{table, block_items});
 }
 
 /// The same on any backend, which is all that a simple op needs. The job also has `Index bytes() const`. The

@@ -24,6 +24,29 @@ void launch(Context& context, const ValuePlan& values, std::span<const ImageJob>
   if (!launched) run_image_by_elements(context, program, jobs);
 }
 
+// Makes one job of all, if they are the same but for evenly spaced addresses, as frames of one size are. A
+// lone job needs no table on a GPU, and on the host its images share their weights.
+void merge_if_uniform(std::vector<ImageJob>& jobs, int from_bytes, int to_bytes) {
+  if (jobs.size() < 2) return;
+  const auto apart = [](const void* a, const void* b) {
+    return reinterpret_cast<std::intptr_t>(b) - reinterpret_cast<std::intptr_t>(a);
+  };
+  ImageJob all = jobs[0];
+  all.images = std::ssize(jobs);
+  all.from_image_stride = apart(all.from, jobs[1].from) / from_bytes;
+  all.to_image_stride = apart(all.to, jobs[1].to) / to_bytes;
+  for (Index i = 0; i < all.images; ++i) {
+    const ImageJob& job = jobs[i];
+    const bool is_next = apart(all.from, job.from) == i * all.from_image_stride * from_bytes &&
+                         apart(all.to, job.to) == i * all.to_image_stride * to_bytes;
+    if (!is_next || job.images != 1 || job.from_offset != all.from_offset || job.y != all.y ||
+        job.x != all.x || job.from_lane_stride != all.from_lane_stride ||
+        job.to_channel_stride != all.to_channel_stride)
+      return;
+  }
+  if (all.to_image_stride > 0) jobs = {all};
+}
+
 // Splitting or joining a pixel's few channels is the one rearrangement that the image kernel does faster than
 // the strided copy.
 bool splits_or_joins_pixels(const Tensor& input, const Tensor& output) {
@@ -65,6 +88,7 @@ void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<con
   }
 
   if (only_copies) return copy_strided(context, image_label, size_of(first.dtype), copies);
+  merge_if_uniform(jobs, size_of(first.dtype), size_of(outputs[0][0].tensor.dtype));
   values.needs_doubles() ? launch<double>(context, values, jobs) : launch<float>(context, values, jobs);
 }
 

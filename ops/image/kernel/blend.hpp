@@ -22,7 +22,8 @@ struct Blend {
   using Between = std::conditional_t<fixed, std::int16_t, Sum>;
 
   DType dtype;
-  bool rounds_between;  // to the dtype, as Pillow does
+  bool rounds_between;     // to the dtype, as Pillow does
+  bool overshoots = true;  // false where no weight can be negative
 
   /// Without that rounding, fixed point keeps six fractional bits between the passes.
   FOVEAL_FUNCTION constexpr int across_shift() const {
@@ -57,7 +58,8 @@ struct Blend {
   /// Only u8 is rounded here; other dtypes are, by the first value step.
   FOVEAL_FUNCTION Sum down(Sum sum) const {
     if constexpr (fixed) {
-      return clamped((sum + (1 << (down_shift() - 1))) >> down_shift(), 0, 255);
+      const int value = (sum + (1 << (down_shift() - 1))) >> down_shift();
+      return overshoots ? clamped(value, 0, 255) : value;
     } else {
       return sum;
     }

@@ -33,9 +33,13 @@ class Filter {
     margin_ = to == 0 ? 0 : static_cast<int>(reach_ / pitch_.value() + 1);
   }
 
+  friend bool operator==(const Filter&, const Filter&) = default;
+
   FOVEAL_FUNCTION int from() const { return from_; }
   FOVEAL_FUNCTION int to() const { return to_; }
   FOVEAL_FUNCTION bool is_identity() const { return from_ == to_; }
+
+  FOVEAL_FUNCTION bool is_cubic() const { return interpolation_ == Interpolation::cubic; }
 
   int most_taps() const {
     if (interpolation_ == Interpolation::nearest) return 1;
@@ -53,42 +57,43 @@ class Filter {
   }
 
   /// Calls `use(tap, weight)` for each tap in order. Weight is float, double, or int for fixed point.
-  template <class Weight, class Use>
+  /// A kernel that never meets a cubic filter says so, and is spared its code.
+  template <bool MayBeCubic = true, class Weight, class Use>
   FOVEAL_FUNCTION void weigh(Blend<Weight> blend, int position, Taps taps, const Use& use) const {
     if constexpr (std::is_integral_v<Weight>) {
       if (blend.rounds_between) {
-        return scaled_weights<double>(position, taps, 1 << weight_bits(true), [&](int tap, double weight) {
-          use(tap, static_cast<int>(weight + (weight < 0 ? -0.5 : 0.5)));
-        });
+        return scaled_weights<MayBeCubic, double>(
+            position, taps, 1 << weight_bits(true),
+            [&](int tap, double weight) { use(tap, static_cast<int>(weight + (weight < 0 ? -0.5 : 0.5))); });
       }
       // Rounding the running sum keeps the errors of many coarse weights from adding up.
       float sum = 0;
       int given = 0;
-      scaled_weights<float>(position, taps, 1 << weight_bits(false), [&](int tap, float weight) {
+      scaled_weights<MayBeCubic, float>(position, taps, 1 << weight_bits(false), [&](int tap, float weight) {
         sum += weight;
         const int due = tap + 1 == taps.count ? 1 << weight_bits(false) : static_cast<int>(std::rint(sum));
         use(tap, due - given);
         given = due;
       });
     } else {
-      scaled_weights<Weight>(position, taps, 1, use);
+      scaled_weights<MayBeCubic, Weight>(position, taps, 1, use);
     }
   }
 
  private:
-  template <class Real, class Use>
+  template <bool MayBeCubic, class Real, class Use>
   FOVEAL_FUNCTION void scaled_weights(int position, Taps taps, Real sum, const Use& use) const {
     if (taps.count == 1) return use(0, sum);
     const Index distance = (2 * Index{taps.first} + 1) * to_ - (2 * Index{position} + 1) * from_;
     Real total = 0;
     FOVEAL_NO_UNROLL
-    for (int tap = 0; tap < taps.count; ++tap) total += raw_weight<Real>(taps.first, distance, tap);
+    for (int tap = 0; tap < taps.count; ++tap)
+      total += raw_weight<MayBeCubic, Real>(taps.first, distance, tap);
     const Real scale = sum / total;
     FOVEAL_NO_UNROLL
-    for (int tap = 0; tap < taps.count; ++tap) use(tap, raw_weight<Real>(taps.first, distance, tap) * scale);
+    for (int tap = 0; tap < taps.count; ++tap)
+      use(tap, raw_weight<MayBeCubic, Real>(taps.first, distance, tap) * scale);
   }
-
-  FOVEAL_FUNCTION bool is_cubic() const { return interpolation_ == Interpolation::cubic; }
 
   FOVEAL_FUNCTION int pixels(Index distance) const {
     if (distance >> 31 == 0) return pitch_.divide(static_cast<int>(distance)).quotient;
@@ -103,11 +108,11 @@ class Filter {
     return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
   }
 
-  template <class Real>
+  template <bool MayBeCubic, class Real>
   FOVEAL_FUNCTION Real raw_weight(int first, Index first_distance, int tap) const {
     const Index pitch = pitch_.value();
     const Index distance = first_distance + tap * pitch;
-    if (!is_cubic()) {
+    if (!is_cubic() || !MayBeCubic) {
       // A triangle; the overlap of two pixels is one whose tip is cut off.
       const Index height = reach_ - (distance < 0 ? -distance : distance);
       const bool is_area = interpolation_ == Interpolation::area;

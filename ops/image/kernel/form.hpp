@@ -13,6 +13,7 @@ template <class RealType>
 struct AnyForm {
   using Real = RealType;
   static constexpr bool plain = false;
+  static constexpr bool narrow_source = false;
 
   template <class Body>
   static FOVEAL_FUNCTION void with_from(const Program<Real>& program, const Body& body) {
@@ -24,11 +25,13 @@ struct AnyForm {
   }
 };
 
-/// Known dtypes, and steps that only shift and scale. At most one pad, and none before the resampling.
+/// Known dtypes, and up to two steps that only shift and scale. At most one pad, and none before the
+/// resampling.
 template <class From, class To>
 struct PlainForm {
   using Real = float;
   static constexpr bool plain = true;
+  static constexpr bool narrow_source = sizeof(From) < sizeof(float);
 
   template <class Body>
   static FOVEAL_FUNCTION void with_from(const Program<float>& /*program*/, const Body& body) {
@@ -40,11 +43,39 @@ struct PlainForm {
   }
 };
 
+/// A plain program's steps for one lane, to be held in registers.
+class PlainSteps {
+ public:
+  static constexpr int most = 2;
+
+  PlainSteps() = default;
+  FOVEAL_FUNCTION PlainSteps(const Program<float>& program, int lane) {
+    FOVEAL_UNROLL
+    for (int step = 0; step < most; ++step) {
+      if (step >= program.lane_steps) continue;
+      shifts_[step] = program.lane_step(step, lane).shift;
+      scales_[step] = program.lane_step(step, lane).scale;
+    }
+  }
+
+  FOVEAL_FUNCTION float operator()(float value) const {
+    FOVEAL_UNROLL
+    for (int step = 0; step < most; ++step)
+      value = ValueStep<float>::affine(value, shifts_[step], scales_[step]);
+    return value;
+  }
+
+ private:
+  float shifts_[most]{0, 0};
+  float scales_[most]{1, 1};
+};
+
 inline bool is_plain(const Program<float>& program, std::span<const ImageJob> jobs) {
   const auto has_few_pads = [](const ImageJob& job) {
     return job.x.frames.pads <= 1 && job.x.source_frames.pads == 0;
   };
-  return !program.mixes && !program.rounds && std::all_of(jobs.begin(), jobs.end(), has_few_pads);
+  return program.lane_steps <= PlainSteps::most && !program.mixes && !program.rounds &&
+         std::all_of(jobs.begin(), jobs.end(), has_few_pads);
 }
 
 /// Calls `body(Form{})` with the form that suits a program on u8 images.

@@ -1,6 +1,7 @@
-// What the resampling GPU kernels share: a thread finishes a few rows of one output column.
+// What the resampling GPU kernels share: a thread follows one output column, in one lane or in three at once.
 #pragma once
 
+#include "backends/gpu_loops.hpp"
 #include "ops/image/kernel/values.hpp"
 
 namespace foveal {
@@ -12,41 +13,161 @@ inline bool has_small_offsets(const ImageJob& job) {
          job.y.length * job.y.to_stride + job.x.length * job.x.to_stride <= longest_side;
 }
 
-/// The position nearest to `position` within the content, as the filter counts. Rows and columns of the
-/// border are given its taps, so that they need no branch.
+/// The position nearest to `position` within the content, as the filter counts.
 FOVEAL_FUNCTION int nearest_resampled(const Axis& axis, int position) {
   return axis.resampled(clamped(position, axis.frames.content().begin, axis.frames.content().end - 1));
 }
 
-/// Writes rows [y, y + Rows) of column x, those that exist. `read(lane, values)` gives them resampled; it is
-/// not called where all lie in the border.
-template <class Form, int Rows, class Read>
-FOVEAL_FUNCTION void write_column(const Program<float>& program, const ImageJob& job, int image, int channel,
-                                  int y, int x, const Read& read) {
-  const Frames::Span rows = job.y.frames.content();
-  const bool in_columns = job.x.frames.content().holds(x);
-  float values[Rows]{};
-  if (in_columns && y < rows.end && y + Rows > rows.begin && rows.length() > 0)
-    compute_channel<Form>(program, channel, values, read);
-  if (job.x.frames.pads > 0 && !(in_columns && y >= rows.begin && y + Rows <= rows.end)) {
+/// The part of [begin, begin + count) within `span`.
+FOVEAL_FUNCTION Frames::Span part_within(Frames::Span span, int begin, int count) {
+  const int first = clamped(span.begin, begin, begin + count);
+  return {first, clamped(span.end, first, begin + count)};
+}
+
+/// Calls `body(Sum{}, Form{}, lanes)` with the kernel's compile-time choices; `lanes` is an integral
+/// constant.
+template <class Body>
+bool with_column_form(const Program<float>& program, std::span<const ImageJob> jobs, const Body& body) {
+  const bool adjacent = std::all_of(jobs.begin(), jobs.end(),
+                                    [](const ImageJob& job) { return std::abs(job.from_lane_stride) == 1; });
+  const auto with_lanes = [&](auto sum, auto form) {
+    // The plain forms find three lanes at constant offsets, which saves most of their address arithmetic.
+    const bool three = program.lanes >= 3 && (adjacent || !decltype(form)::plain);
+    return three ? body(sum, form, std::integral_constant<int, 3>())
+                 : body(sum, form, std::integral_constant<int, 1>());
+  };
+  if (program.from != DType::u8) return with_lanes(float{}, AnyForm<float>{});
+  return with_u8_form(program, jobs, [&](auto form) { return with_lanes(int{}, form); });
+}
+
+/// The lanes that a thread takes together. The last group overlaps the one before it, if it must.
+template <class Form, int Lanes>
+class LaneGroup {
+ public:
+  FOVEAL_FUNCTION LaneGroup(const Program<float>& program, const ImageJob& job, int group)
+      : own_(group * Lanes), stride_(job.from_lane_stride) {
+    const int first = lesser(own_, program.lanes - Lanes);
+    direction_ = at_constant_offsets ? static_cast<int>(stride_) : 1;
+    first_ = direction_ > 0 ? first : first + Lanes - 1;
+  }
+
+  FOVEAL_FUNCTION int lane(int k) const { return first_ + k * direction_; }
+  FOVEAL_FUNCTION bool owns(int k) const { return Lanes == 1 || lane(k) >= own_; }
+
+  /// In the source: where lane(0) is, and how far from it lane(k) is.
+  FOVEAL_FUNCTION Index start() const { return first_ * stride_; }
+  FOVEAL_FUNCTION Index offset(int k) const { return at_constant_offsets ? k : k * stride_; }
+
+ private:
+  static constexpr bool at_constant_offsets = Form::plain && Lanes > 1;
+
+  int own_;
+  Index stride_;
+  int direction_;
+  int first_;
+};
+
+/// Takes resampled pixels of one column through the value steps to the output.
+template <class Form, int Lanes>
+class ColumnWriter {
+ public:
+  FOVEAL_FUNCTION ColumnWriter(const Program<float>& program, const ImageJob& job,
+                               const LaneGroup<Form, Lanes>& group, int image, int x)
+      : program_(program), job_(job), group_(group), x_(x), pitch_(static_cast<int>(job.y.to_stride)) {
+    const Index start = image * job.to_image_stride + x * static_cast<int>(job.x.to_stride);
     FOVEAL_UNROLL
-    for (int i = 0; i < Rows; ++i) {
-      const float fill = fill_at<Form>(program, job, channel, y + i, x);
-      values[i] = in_columns && rows.holds(y + i) ? values[i] : fill;
+    for (int k = 0; k < Lanes; ++k) {
+      Form::with_to(program, [&](auto zero) {
+        columns_[k] = static_cast<decltype(zero)*>(job.to) + (start + group.lane(k) * job.to_channel_stride);
+      });
+      if constexpr (Form::plain) steps_[k] = PlainSteps(program, group.lane(k));
     }
   }
-  const auto pitch = static_cast<int>(job.y.to_stride);
-  const Index start = image * job.to_image_stride + channel * job.to_channel_stride +
-                      (y * pitch + x * static_cast<int>(job.x.to_stride));
-  const int count = job.y.length - y;
-  Form::with_to(program, [&](auto zero) {
-    using T = decltype(zero);
-    T* to = static_cast<T*>(job.to) + start;
+
+  FOVEAL_FUNCTION void write(int y, float (&pixel)[Lanes]) const {
     FOVEAL_UNROLL
-    for (int i = 0; i < Rows; ++i, to += pitch) {
-      if (i < count) *to = narrow<T>(values[i]);
+    for (int k = 0; k < Lanes; ++k) {
+      if constexpr (Form::plain) {
+        store(k, y, steps_[k](pixel[k]));
+      } else if (is_channel(k)) {
+        float value[1];
+        compute_channel<Form>(program_, group_.lane(k), value, [&](int lane, float(&read)[1]) {
+          read[0] = !program_.mixes
+                        ? pixel[k]
+                        : (lane == 0 ? pixel[0] : (lane == 1 ? pixel[Lanes / 2] : pixel[Lanes - 1]));
+        });
+        store(k, y, value[0]);
+      }
     }
-  });
-}
+  }
+
+  /// Writes every `step`-th row of the border from `begin` up to `end`.
+  FOVEAL_FUNCTION void fill(int begin, int end, int step) const {
+    if (begin >= end) return;
+    FOVEAL_UNROLL
+    for (int k = 0; k < Lanes; ++k) {
+      if (!is_channel(k)) continue;
+      const float first = fill_at<Form>(program_, job_, group_.lane(k), begin, x_);
+      for (int y = begin; y < end; y += step)
+        store(k, y, Form::plain ? first : fill_at<Form>(program_, job_, group_.lane(k), y, x_));
+    }
+  }
+
+ private:
+  // Three lanes mixed to grey may give only one channel.
+  FOVEAL_FUNCTION bool is_channel(int k) const { return Form::plain || group_.lane(k) < program_.channels; }
+
+  FOVEAL_FUNCTION void store(int k, int y, float value) const {
+    if (!group_.owns(k)) return;
+    Form::with_to(program_, [&](auto zero) {
+      using T = decltype(zero);
+      static_cast<T*>(columns_[k])[y * pitch_] = narrow<T>(value);
+    });
+  }
+
+  const Program<float>& program_;
+  const ImageJob& job_;
+  LaneGroup<Form, Lanes> group_;
+  int x_;
+  int pitch_;
+  void* columns_[Lanes]{};
+  PlainSteps steps_[Lanes];
+};
+
+/// Counts the tiles of a job, and says where one is.
+class Tiling {
+ public:
+  struct Place {
+    int image;
+    int group;  // of lanes
+    int top;
+    int left;
+  };
+
+  Tiling() = default;
+  Tiling(const ImageJob& job, int groups, int rows, int columns)
+      : rows_(rows),
+        columns_(columns),
+        groups_(groups),
+        across_(divide_up(job.x.length, columns)),
+        down_(divide_up(job.y.length, rows)) {}
+
+  FOVEAL_FUNCTION int rows() const { return rows_; }
+  Index tiles_of_image() const { return Index{groups_.value()} * across_.value() * down_.value(); }
+
+  FOVEAL_FUNCTION Place locate(int tile) const {
+    const Divisor::Result group = groups_.divide(tile);
+    const Divisor::Result across = across_.divide(group.quotient);
+    const Divisor::Result down = down_.divide(across.quotient);
+    return {down.quotient, group.remainder, down.remainder * rows_, across.remainder * columns_};
+  }
+
+ private:
+  int rows_ = 0;
+  int columns_ = 0;
+  Divisor groups_;
+  Divisor across_;
+  Divisor down_;
+};
 
 }  // namespace foveal

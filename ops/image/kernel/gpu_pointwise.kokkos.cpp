@@ -1,7 +1,5 @@
 // The image kernel on a GPU, where nothing is resampled. A thread takes aligned packs of an output row, so
 // stores are whole at any width, and gathers their elements from wherever they lie.
-#include <algorithm>
-
 #include "backends/gpu_loops.hpp"
 #include "backends/pack.hpp"
 #include "ops/image/kernel/values.hpp"
@@ -10,16 +8,28 @@ namespace foveal {
 namespace {
 
 constexpr int width = 4;  // elements in a pack
-constexpr int depth = 2;  // packs that a thread has in flight
+
+// Offsets within a job are ints, which halves the address arithmetic.
+constexpr Index most_span = Index{1} << 30;
+
+// The most elements between any two that one image of the job touches, in the source or in the output.
+Index span_of_image(const ImageJob& job) {
+  const auto span = [&](Index Axis::* stride) {
+    return (job.y.length - 1) * std::abs(job.y.*stride) + Index{job.x.length} * std::abs(job.x.*stride);
+  };
+  return std::max(span(&Axis::from_stride), span(&Axis::to_stride));
+}
 
 // With Interleaved, an output row holds whole pixels, and a pack spans channels. Otherwise it lies in one
 // plane.
 template <class Form, bool Interleaved>
 struct Pointwise {
   using Real = typename Form::Real;
+  static constexpr int depth =
+      Form::narrow_source && !Interleaved ? 4 : 2;  // packs that a thread has in flight
+
   ImageJob job;
   Program<Real> program;
-  int to_phase;  // how many elements the output starts past an aligned pack
   int row_elements;
   int packs;            // of one plane, over all images
   int planes_at_once;   // that a thread takes in turn
@@ -39,8 +49,8 @@ struct Pointwise {
     const int planes = Interleaved ? 1 : program.channels;
     row_elements = job.x.length * (Interleaved ? program.channels : 1);
     const Index strides = job.to_image_stride | job.y.to_stride | (Interleaved ? 0 : job.to_channel_stride);
-    to_phase = misalignment(job.to, 32) / size_of(program.to) % width;
-    const bool aligned = strides % width == 0 && to_phase == 0;
+    const bool aligned =
+        strides % width == 0 && misalignment(job.to, Index{width} * size_of(program.to)) == 0;
     row_packs = Divisor(divide_up(row_elements + (aligned ? 0 : width - 1), width));
     packs = static_cast<int>(job.images * job.y.length * row_packs.value());
     // Planes that share the source's cache lines go to one thread, unless that would leave the GPU idle.
@@ -57,82 +67,90 @@ struct Pointwise {
   }
 
   struct Place {
-    Index from;  // offsets of the row in plane 0
-    Index to;
+    int from;  // offsets of the row within a plane
+    int to;
     int y;
-    int pack;  // within the row; far outside it for a thread without work
+    int element;  // where the pack starts if the row is aligned; before the row for a thread without work
   };
 
+  // What lies in the border reads the nearest pixel of the content, so that loads need no branch.
   FOVEAL_FUNCTION Place locate(int pack) const {
-    const auto [row, within] = row_packs.divide(pack);
+    const auto [row, within] = row_packs.divide(lesser(pack, packs - 1));
     const auto [image, y] = height.divide(row);
-    return {job.from_offset + image * job.from_image_stride + y * job.y.from_stride,
-            image * job.to_image_stride + y * job.y.to_stride, y, pack < packs ? within : -2};
+    const int shown = clamped(y, job.y.frames.content().begin, job.y.frames.content().end - 1);
+    return {image * static_cast<int>(job.from_image_stride) + shown * static_cast<int>(job.y.from_stride),
+            image * static_cast<int>(job.to_image_stride) + y * static_cast<int>(job.y.to_stride), y,
+            pack < packs ? within * width : -width};
   }
 
-  // The pixel and the channel of an element of a row. Packs start at most two before the row does.
+  // The pixel and the channel of an element of a row.
   FOVEAL_FUNCTION Divisor::Result pixel_of(int element, int plane) const {
     if constexpr (Interleaved) return channels.divide(greater(element, 0));
     return {element, plane};
   }
 
-  // Which of a pack's elements show the source, a bit each.
-  FOVEAL_FUNCTION unsigned shown(const Place& place, int first) const {
-    if (!job.y.frames.content().holds(place.y)) return 0;
+  FOVEAL_FUNCTION Frames::Span shown_elements() const {
     const int scale = Interleaved ? program.channels : 1;
-    const int begin = clamped(job.x.frames.content().begin * scale - first, 0, width);
-    const int end = clamped(job.x.frames.content().end * scale - first, 0, width);
-    return (1U << end) - (1U << begin);
+    return {job.x.frames.content().begin * scale, job.x.frames.content().end * scale};
   }
 
   template <class T>
-  FOVEAL_FUNCTION Pack<T, width> read_pack(const Place& place, int first, unsigned mask, int lane) const {
-    const T* row = static_cast<const T*>(job.from) + (place.from + lane * job.from_lane_stride);
-    if (reads_in_order && mask == (1U << width) - 1 && is_pack_aligned<width>(row + first)) {
-      return load_pack<width>(row + first);
-    }
-    Pack<T, width> pack{};
-    const auto pixel_stride = static_cast<int>(job.x.from_stride);
+  FOVEAL_FUNCTION void read_packs(const T* plane, const Place (&places)[depth], const int (&firsts)[depth],
+                                  Real (&values)[depth * width]) const {
+    const Frames::Span shown = shown_elements();
+    bool whole = reads_in_order;
     FOVEAL_UNROLL
-    for (int k = 0; k < width; ++k) {
-      const auto [x, channel] = pixel_of(first + k, 0);
-      if ((mask >> k & 1U) != 0) pack[k] = row[Index{x} * pixel_stride + channel * job.from_lane_stride];
+    for (int i = 0; i < depth && reads_in_order; ++i) {
+      whole = whole & (firsts[i] >= shown.begin) & (firsts[i] + width <= shown.end) &
+              is_pack_aligned<width>(plane + (places[i].from + firsts[i]));
     }
-    return pack;
+    if (whole) {
+      FOVEAL_UNROLL
+      for (int i = 0; i < depth; ++i) {
+        const Pack<T, width> pack = load_pack<width>(plane + (places[i].from + firsts[i]));
+        FOVEAL_UNROLL
+        for (int k = 0; k < width; ++k) values[i * width + k] = widen<Real>(pack[k]);
+      }
+      return;
+    }
+    FOVEAL_UNROLL
+    for (int k = 0; k < depth * width; ++k) {
+      const auto [x, channel] =
+          pixel_of(clamped(firsts[k / width] + k % width, shown.begin, shown.end - 1), 0);
+      values[k] = widen<Real>(plane[places[k / width].from + x * static_cast<int>(job.x.from_stride) +
+                                    channel * static_cast<int>(job.from_lane_stride)]);
+    }
   }
 
   template <class T>
-  FOVEAL_FUNCTION void write_pack(T* row, int first, const Real* values) const {
+  FOVEAL_FUNCTION void write_pack(T* to, int first, const Real* values) const {
     Pack<T, width> pack;
     FOVEAL_UNROLL
     for (int k = 0; k < width; ++k) pack[k] = narrow<T>(values[k]);
-    if (first >= 0 && first + width <= row_elements) return store_pack(row + first, pack);
+    if (first >= 0 && first + width <= row_elements) return store_pack(to, pack);
     FOVEAL_UNROLL
     for (int k = 0; k < width; ++k) {
-      if (first + k >= 0 && first + k < row_elements) row[first + k] = pack[k];
+      if (first + k >= 0 && first + k < row_elements) to[k] = narrow<T>(values[k]);
     }
   }
 
   FOVEAL_FUNCTION void do_plane(const Place (&places)[depth], int plane) const {
-    Index rows[depth];
+    const Index to_start = plane * job.to_channel_stride;
+    unsigned phase = 0;  // how many elements the plane starts past an aligned pack
+    Form::with_to(program, [&](auto zero) {
+      phase = misalignment(static_cast<decltype(zero)*>(job.to) + to_start, 32) / sizeof(zero);
+    });
     int firsts[depth];
-    unsigned masks[depth];
     FOVEAL_UNROLL
-    for (int i = 0; i < depth; ++i) {
-      rows[i] = places[i].to + plane * job.to_channel_stride;
-      firsts[i] = places[i].pack * width - static_cast<int>((to_phase + rows[i]) & (width - 1));
-      masks[i] = shown(places[i], firsts[i]);
-    }
+    for (int i = 0; i < depth; ++i)
+      firsts[i] = places[i].element - static_cast<int>((phase + places[i].to) % width);
 
     Real values[depth * width];
     const auto read = [&](int lane, Real(&into)[depth * width]) {
       Form::with_from(program, [&](auto zero) {
-        Pack<decltype(zero), width> loaded[depth];
-        FOVEAL_UNROLL
-        for (int i = 0; i < depth; ++i)
-          loaded[i] = read_pack<decltype(zero)>(places[i], firsts[i], masks[i], lane);
-        FOVEAL_UNROLL
-        for (int k = 0; k < depth * width; ++k) into[k] = widen<Real>(loaded[k / width][k % width]);
+        read_packs(
+            static_cast<const decltype(zero)*>(job.from) + (job.from_offset + lane * job.from_lane_stride),
+            places, firsts, into);
       });
     };
     if constexpr (Interleaved) {
@@ -154,15 +172,17 @@ struct Pointwise {
     if (job.x.frames.pads > 0) {
       FOVEAL_UNROLL
       for (int k = 0; k < depth * width; ++k) {
-        if ((masks[k / width] >> k % width & 1U) != 0) continue;
         const auto [x, channel] = pixel_of(firsts[k / width] + k % width, plane);
-        values[k] = fill_at<Form>(program, job, channel, places[k / width].y, x);
+        const int y = places[k / width].y;
+        if (!job.x.frames.content().holds(x) || !job.y.frames.content().holds(y))
+          values[k] = fill_at<Form>(program, job, channel, y, x);
       }
     }
     Form::with_to(program, [&](auto zero) {
+      auto* to = static_cast<decltype(zero)*>(job.to) + to_start;
       FOVEAL_UNROLL
       for (int i = 0; i < depth; ++i)
-        write_pack(static_cast<decltype(zero)*>(job.to) + rows[i], firsts[i], values + i * width);
+        write_pack(to + (places[i].to + firsts[i]), firsts[i], values + i * width);
     });
   }
 
@@ -171,9 +191,8 @@ struct Pointwise {
     const auto [tile, group] = plane_groups.divide(static_cast<int>(thread / team_threads));
     Place places[depth];
     FOVEAL_UNROLL
-    for (int i = 0; i < depth; ++i) {
+    for (int i = 0; i < depth; ++i)
       places[i] = locate((tile * depth + i) * team_threads + static_cast<int>(thread % team_threads));
-    }
     const int end = Interleaved ? 1 : lesser((group + 1) * planes_at_once, program.channels);
     FOVEAL_NO_UNROLL
     for (int plane = group * planes_at_once; plane < end; ++plane) do_plane(places, plane);
@@ -182,14 +201,21 @@ struct Pointwise {
 
 template <bool Interleaved, class Real>
 void launch(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs, const char* why) {
-  Index pixels = 0;
-  for (const ImageJob& job : jobs) pixels += job.images * job.y.length * job.x.length;
-  const bool fills_gpu = pixels >= Index{context.concurrency()} * depth * width;
   const auto launch_as = [&](auto form) {
     using Job = Pointwise<decltype(form), Interleaved>;
+    const bool fills_gpu = pixels_of(jobs) >= Index{context.concurrency()} * Job::depth * width;
     std::vector<Job> work;
     work.reserve(jobs.size());
-    for (const ImageJob& job : jobs) work.emplace_back(job, program, fills_gpu);
+    for (const ImageJob& job : jobs) {
+      const Index at_once = std::max<Index>(
+          most_span / std::max({span_of_image(job), std::abs(job.from_image_stride), job.to_image_stride}) /
+              2,
+          1);
+      for (Index image = 0; image < job.images; image += at_once) {
+        work.emplace_back(job.part(image, std::min(at_once, job.images - image), size_of(program.to)),
+                          program, fills_gpu);
+      }
+    }
     for_each_gpu_item<Job>(context, {image_label, why}, work);
   };
   if constexpr (std::is_same_v<Real, float>) {
@@ -207,18 +233,19 @@ void launch(Context& context, const Program<Real>& program, std::span<const Imag
 template <class Real>
 bool run_pointwise_on_gpu(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs) {
   const auto all = [&](const auto& holds) { return std::all_of(jobs.begin(), jobs.end(), holds); };
-  const auto fits = [&](const ImageJob& job) {
-    const Index row = Index{job.x.length} * (job.writes_planes() ? 1 : program.channels);
-    return !job.resamples() && row <= longest_side && std::abs(job.x.from_stride) <= longest_side &&
-           job.images * job.y.length * (row / width + 2) <= longest_side;
-  };
-  if (!all(fits)) return false;
+  if (!all([](const ImageJob& job) {
+        return !job.resamples() && job.has_content() && span_of_image(job) <= most_span;
+      }))
+    return false;
   if (all([](const ImageJob& job) { return job.writes_planes(); })) {
     launch<false>(context, program, jobs, "nothing is resampled; packs of a plane");
     return true;
   }
-  if (program.mixes || !all([&](const ImageJob& job) { return job.writes_pixels(program.channels); }))
-    return false;
+  const auto writes_pixels = [&](const ImageJob& job) {
+    return job.writes_pixels(program.channels) &&
+           std::abs(job.from_lane_stride) * (program.channels - 1) < most_span;
+  };
+  if (program.mixes || !all(writes_pixels)) return false;
   launch<true>(context, program, jobs, "nothing is resampled; packs of pixels");
   return true;
 }

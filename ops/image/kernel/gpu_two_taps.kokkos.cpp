@@ -1,20 +1,14 @@
 // The image kernel on a GPU, for filters of at most two taps. Each result is gathered straight from the
 // source.
-#include <algorithm>
-
-#include "backends/gpu_loops.hpp"
 #include "ops/image/kernel/gpu_columns.hpp"
 
 namespace foveal {
 namespace {
 
-constexpr int rows_at_once = 4;
-constexpr int most_rounds = 4;
-
-// Nothing is rounded between the passes here, which the compiler should know.
+// Nothing here is rounded between the passes or has a negative weight, which the compiler should know.
 template <class Sum>
-FOVEAL_FUNCTION Blend<Sum> unrounded(DType dtype = DType::f32) {
-  return {dtype, false};
+FOVEAL_FUNCTION Blend<Sum> simple_blend(DType dtype = DType::f32) {
+  return {dtype, false, false};
 }
 
 template <class Sum>
@@ -22,17 +16,19 @@ struct alignas(16) TwoTaps {
   int offsets[2];  // equal for a lone tap
   Sum weights[2];
 
-  TwoTaps() = default;
-
-  FOVEAL_FUNCTION TwoTaps(const Axis& axis, int position) : weights{0, 0} {
+  FOVEAL_FUNCTION TwoTaps(const Axis& axis, int position) {
     const int resampled = nearest_resampled(axis, position);
     const Taps taps = axis.filter.taps(resampled);
     offsets[0] = taps.first * static_cast<int>(axis.from_stride);
     offsets[1] = (taps.first + taps.count - 1) * static_cast<int>(axis.from_stride);
-    axis.filter.weigh(unrounded<Sum>(), resampled, taps, [&](int tap, Sum weight) {
-      weights[0] = tap == 0 ? weight : weights[0];
-      weights[1] = tap == 0 ? 0 : weight;
+    Sum first = 0;
+    Sum second = 0;
+    axis.filter.template weigh<false>(simple_blend<Sum>(), resampled, taps, [&](int tap, Sum weight) {
+      first = tap == 0 ? weight : first;
+      second = tap == 0 ? 0 : weight;
     });
+    weights[0] = first;
+    weights[1] = second;
   }
 
   FOVEAL_FUNCTION Sum blend(Sum a, Sum b) const {
@@ -41,124 +37,115 @@ struct alignas(16) TwoTaps {
   }
 };
 
-// A team takes a tile; a thread takes one of its columns in every plane, for a few rounds of rows. Where the
-// output holds whole pixels, each channel of a pixel is a column.
-template <class Sum, class Form>
+// A team takes a tile, and a thread some rows of one of its columns.
+template <class Sum, class Form, int Lanes>
 struct GatherTaps {
+  static constexpr int rows_at_once = Lanes == 1 ? 4 : 2;  // so that enough loads are in flight
+
   ImageJob job;
   Program<float> program;
-  int planes;
-  int column_bits;  // a tile is 1 << column_bits columns wide
-  int rounds;
-  int tile_rows;
-  Divisor pixel_columns;
-  Divisor tiles_across;
-  Divisor tiles_down;
+  int thread_rows;
+  int column_bits = 7;  // a tile is 1 << column_bits columns wide
+  Tiling tiling;
 
-  GatherTaps(const ImageJob& given, const Program<float>& values, int thread_rounds)
-      : job(given),
-        program(values),
-        planes(job.writes_planes() ? program.channels : 1),
-        rounds(thread_rounds) {
-    pixel_columns = Divisor(program.channels / planes);
-    const int columns = job.x.length * pixel_columns.value();
-    column_bits = 7;
-    while (column_bits > 5 && round_up(columns, 1 << column_bits) - columns > columns / 16) --column_bits;
-    tile_rows = (team_threads >> column_bits) * rounds * rows_at_once;
-    tiles_across = Divisor(divide_up(columns, 1 << column_bits));
-    tiles_down = Divisor(divide_up(job.y.length, tile_rows));
+  GatherTaps(const ImageJob& given, const Program<float>& values, int rows)
+      : job(given), program(values), thread_rows(rows) {
+    while (column_bits > 5 && round_up(job.x.length, 1 << column_bits) - job.x.length > job.x.length / 16)
+      --column_bits;
+    tiling =
+        Tiling(job, divide_up(program.lanes, Lanes), (team_threads >> column_bits) * rows, 1 << column_bits);
   }
 
-  Index size() const { return job.images * tiles_down.value() * tiles_across.value(); }
+  Index size() const { return job.images * tiling.tiles_of_image(); }
 
+  // `downs[y]` holds the taps of row y, and some that are valid past the last.
   template <class T>
-  FOVEAL_FUNCTION void gather(const T* from, const TwoTaps<Sum>& across, const TwoTaps<Sum>* downs,
-                              float (&values)[rows_at_once]) const {
-    const auto blend = unrounded<Sum>();
+  FOVEAL_FUNCTION void gather(const T* from, int x, Frames::Span rows, const TwoTaps<Sum>* downs,
+                              const LaneGroup<Form, Lanes>& group,
+                              const ColumnWriter<Form, Lanes>& writer) const {
+    const auto blend = simple_blend<Sum>();
+    const TwoTaps<Sum> across(job.x, x);
     const T* left = from + across.offsets[0];
     const T* right = from + across.offsets[1];
-    FOVEAL_UNROLL
-    for (int i = 0; i < rows_at_once; ++i) {
-      const TwoTaps<Sum> down = downs[i];
-      const auto row = [&](int offset) {
-        return blend.across(across.blend(blend.load(left[offset]), blend.load(right[offset])));
-      };
-      values[i] = static_cast<float>(blend.down(down.blend(row(down.offsets[0]), row(down.offsets[1]))));
-    }
-  }
-
-  FOVEAL_FUNCTION void do_column(int image, int top, int column, const TwoTaps<Sum>* downs,
-                                 bool has_content) const {
-    const Divisor::Result pixel = pixel_columns.divide(column);
-    if (pixel.quotient >= job.x.length) return;
-    const TwoTaps<Sum> across = has_content ? TwoTaps<Sum>(job.x, pixel.quotient) : TwoTaps<Sum>{};
-    const Index start = job.from_offset + image * job.from_image_stride;
     FOVEAL_NO_UNROLL
-    for (int row = 0; row < rounds * rows_at_once && top + row < job.y.length; row += rows_at_once) {
-      FOVEAL_NO_UNROLL
-      for (int plane = 0; plane < planes; ++plane) {
-        const auto read = [&](int lane, float(&values)[rows_at_once]) {
-          unrounded<Sum>(program.from).with_pixel_type([&](auto zero) {
-            gather(static_cast<const decltype(zero)*>(job.from) + (start + lane * job.from_lane_stride),
-                   across, downs + row, values);
-          });
-        };
-        write_column<Form, rows_at_once>(program, job, image, plane + pixel.remainder, top + row,
-                                         pixel.quotient, read);
+    for (int y = rows.begin; y < rows.end; y += rows_at_once) {
+      float pixels[rows_at_once][Lanes];
+      FOVEAL_UNROLL
+      for (int i = 0; i < rows_at_once; ++i) {
+        const TwoTaps<Sum> down = downs[y + i];
+        FOVEAL_UNROLL
+        for (int k = 0; k < Lanes; ++k) {
+          const auto row = [&](int offset) {
+            return blend.across(across.blend(blend.load((left + offset)[group.offset(k)]),
+                                             blend.load((right + offset)[group.offset(k)])));
+          };
+          pixels[i][k] =
+              static_cast<float>(blend.down(down.blend(row(down.offsets[0]), row(down.offsets[1]))));
+        }
+      }
+      FOVEAL_UNROLL
+      for (int i = 0; i < rows_at_once; ++i) {
+        if (i == 0 || y + i < rows.end) writer.write(y + i, pixels[i]);
       }
     }
   }
 
-  FOVEAL_FUNCTION void operator()(const Team<>& team, int tile) const {
-    const Divisor::Result across = tiles_across.divide(tile);
-    const Divisor::Result down = tiles_down.divide(across.quotient);
-    const int top = down.remainder * tile_rows;
-    const Frames::Span rows = job.y.frames.content();
-    const bool has_content =
-        greater(top, rows.begin) < lesser(top + tile_rows, rows.end) && job.x.frames.content().length() > 0;
+  FOVEAL_FUNCTION void do_column(const Tiling::Place& tile, int top, int x, const TwoTaps<Sum>* downs) const {
+    if (x >= job.x.length || top >= job.y.length) return;
+    const int count = lesser(thread_rows, job.y.length - top);
+    const Frames::Span rows =
+        part_within(job.x.frames.content().holds(x) ? job.y.frames.content() : Frames::Span{}, top, count);
+    const LaneGroup<Form, Lanes> group(program, job, tile.group);
+    const ColumnWriter<Form, Lanes> writer(program, job, group, tile.image, x);
+    writer.fill(top, rows.begin, 1);
+    writer.fill(rows.end, top + count, 1);
+    if (rows.length() == 0) return;
+    const Index start = job.from_offset + tile.image * job.from_image_stride + group.start();
+    simple_blend<Sum>(program.from).with_pixel_type([&](auto zero) {
+      gather(static_cast<const decltype(zero)*>(job.from) + start, x, rows, downs, group, writer);
+    });
+  }
+
+  FOVEAL_FUNCTION void operator()(const Team<>& team, int number) const {
+    const Tiling::Place tile = tiling.locate(number);
     auto* downs = team.scratch<TwoTaps<Sum>>();
-    if (has_content) {
+    if (part_within(job.y.frames.content(), tile.top, tiling.rows()).length() > 0) {
       team.each_thread([&](int thread) {
-        if (thread < tile_rows) downs[thread] = TwoTaps<Sum>(job.y, top + thread);
+        for (int row = thread; row < tiling.rows() + rows_at_once; row += team_threads)
+          downs[row] = TwoTaps<Sum>(job.y, tile.top + row);
       });
       team.barrier();
     }
     team.each_thread([&](int thread) {
-      const int row = (thread >> column_bits) * rounds * rows_at_once;
-      const int column = (across.remainder << column_bits) + (thread & ((1 << column_bits) - 1));
-      do_column(down.quotient, top + row, column, downs + row, has_content);
+      do_column(tile, tile.top + (thread >> column_bits) * thread_rows,
+                tile.left + (thread & ((1 << column_bits) - 1)), downs - tile.top);
     });
   }
 };
 
-template <class Sum, class Form>
-void launch(Context& context, const Program<float>& program, std::span<const ImageJob> jobs) {
-  Index pixels = 0;
-  for (const ImageJob& job : jobs) pixels += job.images * job.y.length * job.x.length;
-  const auto rounds =
-      static_cast<int>(std::clamp<Index>(pixels / context.concurrency() / rows_at_once / 4, 1, most_rounds));
-  std::vector<GatherTaps<Sum, Form>> work;
-  work.reserve(jobs.size());
-  for (const ImageJob& job : jobs) work.emplace_back(job, program, rounds);
-  constexpr int most_rows = team_threads / 32 * most_rounds * rows_at_once;
-  for_each_gpu_team<team_threads, Form::plain ? 4 : 3, GatherTaps<Sum, Form>>(
-      context, {image_label, "at most two taps, gathered directly"}, work, most_rows * sizeof(TwoTaps<Sum>));
-}
-
 }  // namespace
 
 bool run_two_taps_on_gpu(Context& context, const Program<float>& program, std::span<const ImageJob> jobs) {
+  const auto is_narrow = [](const Filter& filter) { return filter.most_taps() <= 2 && !filter.is_cubic(); };
   const auto fits = [&](const ImageJob& job) {
-    return job.y.filter.most_taps() <= 2 && job.x.filter.most_taps() <= 2 && job.x.source_frames.pads == 0 &&
-           has_small_offsets(job) && (job.writes_planes() || job.writes_pixels(program.channels));
+    return is_narrow(job.y.filter) && is_narrow(job.x.filter) && job.x.source_frames.pads == 0 &&
+           has_small_offsets(job);
   };
   if (program.rounds_between_passes || !std::all_of(jobs.begin(), jobs.end(), fits)) return false;
-  if (program.from == DType::u8) {
-    with_u8_form(program, jobs, [&](auto form) { launch<int, decltype(form)>(context, program, jobs); });
-  } else {
-    launch<float, AnyForm<float>>(context, program, jobs);
-  }
-  return true;
+  return with_column_form(program, jobs, [&](auto sum, auto form, auto lanes) {
+    using Job = GatherTaps<decltype(sum), decltype(form), decltype(lanes)::value>;
+    // More rows repay a column's set-up better, as long as the GPU is filled twice over.
+    const Index threads = pixels_of(jobs) * divide_up(program.lanes, lanes()) / 2 / context.concurrency();
+    static const int most = getenv("ROWS") ? atoi(getenv("ROWS")) : 16;
+    const auto rows = static_cast<int>(std::clamp<Index>(threads / 4 * 4, Job::rows_at_once, most));
+    std::vector<Job> work;
+    work.reserve(jobs.size());
+    for (const ImageJob& job : jobs) work.emplace_back(job, program, rows);
+    for_each_gpu_team<team_threads, decltype(form)::plain ? 4 : 2, Job>(
+        context, {image_label, "at most two taps, gathered directly"}, work,
+        (team_threads / 32 * rows + Job::rows_at_once) * static_cast<int>(sizeof(TwoTaps<int>)));
+    return true;
+  });
 }
 
 }  // namespace foveal

@@ -17,9 +17,7 @@ struct HostImages {
   const Program<Real>* program;
   bool past_cache;
 
-  bool resamples() const {
-    return job->resamples() && job->x.frames.content().length() > 0 && job->y.frames.content().length() > 0;
-  }
+  bool resamples() const { return job->resamples() && job->has_content(); }
   Index units_of_image() const {
     return resamples() ? divide_up(job->y.length, resampled_rows)
                        : Index{job->y.length} * divide_up(job->x.length, segment_pixels);

@@ -25,10 +25,13 @@ struct Frames {
     int end = 0;
     FOVEAL_FUNCTION bool holds(int position) const { return position >= begin && position < end; }
     FOVEAL_FUNCTION int length() const { return end - begin; }
+    friend bool operator==(const Span&, const Span&) = default;
   };
 
   Span spans[most_pads]{};
   int pads = 0;
+
+  friend bool operator==(const Frames&, const Frames&) = default;
 
   FOVEAL_FUNCTION Span content() const { return spans[0]; }
 
@@ -52,6 +55,8 @@ struct Axis {
   Index from_stride = 0;
   Index to_stride = 0;
 
+  friend bool operator==(const Axis&, const Axis&) = default;
+
   /// The filter's position that an output position within the content shows.
   FOVEAL_FUNCTION int resampled(int position) const { return origin + direction * position; }
 };
@@ -72,9 +77,25 @@ struct ImageJob {
   bool resamples() const {
     return !y.filter.is_identity() || !x.filter.is_identity() || x.source_frames.pads > 0;
   }
+  bool has_content() const { return y.frames.content().length() > 0 && x.frames.content().length() > 0; }
   bool writes_planes() const { return x.to_stride == 1; }
   bool writes_pixels(int channels) const { return to_channel_stride == 1 && x.to_stride == channels; }
+
+  /// The job for `count` of these images, from `first` on.
+  ImageJob part(Index first, Index count, int to_bytes) const {
+    ImageJob job = *this;
+    job.images = count;
+    job.from_offset += first * from_image_stride;
+    job.to = static_cast<std::byte*>(to) + first * to_image_stride * to_bytes;
+    return job;
+  }
 };
+
+inline Index pixels_of(std::span<const ImageJob> jobs) {
+  Index pixels = 0;
+  for (const ImageJob& job : jobs) pixels += job.images * job.y.length * job.x.length;
+  return pixels;
+}
 
 /// (value - shift) * scale for one channel, then rounded as storing it would. Steps are never folded
 /// together, so a fused chain gives the very bits that its steps would give one by one.
