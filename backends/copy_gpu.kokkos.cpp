@@ -129,10 +129,10 @@ struct CopyPacks {
 
 // Any copy, in grains of the size that its alignment allows. A thread gathers four grains into each store,
 // and has several such gathers in flight.
-template <class Grain, class Offset = int>
+template <class Grain, class Offset = int, int Depth = 4>
 struct GatherGrains {
   static constexpr int width = 4;
-  static constexpr int depth = sizeof(Grain) == 4 ? 2 : 4;
+  static constexpr int depth = sizeof(Grain) == 4 ? 2 : Depth;
   static constexpr int block = width * depth * team_threads;
   static constexpr Index grain_bytes = sizeof(Grain);
 
@@ -158,13 +158,11 @@ struct GatherGrains {
 
   Index size() const { return Index{divide_up(head + grains, block)} * team_threads; }
 
-  FOVEAL_FUNCTION Offset source_of(Offset row, int column) const {
-    return row + column + run_grains.divide(column).quotient * gap;
-  }
+  FOVEAL_FUNCTION Offset gaps_before(int column) const { return run_grains.divide(column).quotient * gap; }
 
   FOVEAL_FUNCTION Offset source_of(int grain) const {
     const auto [row, column] = row_grains.divide(grain);
-    return source_of(rows[row], column);
+    return rows[row] + column + gaps_before(column);
   }
 
   FOVEAL_FUNCTION void operator()(Index item) const {
@@ -172,21 +170,22 @@ struct GatherGrains {
     const int start = static_cast<int>(thread / team_threads * block) - head;
     const int first = start + static_cast<int>(thread % team_threads) * width;
     if (start < 0 || start + block > grains) return copy_edge(first);
-    Offset offsets[depth][width];
+    Offset offsets[depth][width];  // each less its place in the pack, which the load adds for free
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i) {
       const int grain = first + i * width * team_threads;
       const auto [row, column] = row_grains.divide(grain);
-      const Offset row_start = rows[row];
+      const Offset without_gaps = rows[row] + column;
       FOVEAL_UNROLL
-      for (int k = 0; k < width; ++k) offsets[i][k] = source_of(row_start, column + k);
+      for (int k = 0; k < width; ++k) offsets[i][k] = without_gaps + gaps_before(column + k);
       if (column + width <= row_grains.value()) continue;
       FOVEAL_UNROLL
-      for (int k = 1; k < width; ++k) offsets[i][k] = source_of(grain + k);
+      for (int k = 1; k < width; ++k) offsets[i][k] = source_of(grain + k) - k;
     }
     Pack<Grain, width> packs[depth];
     FOVEAL_UNROLL
-    for (int k = 0; k < depth * width; ++k) packs[k / width][k % width] = from[offsets[k / width][k % width]];
+    for (int k = 0; k < depth * width; ++k)
+      packs[k / width][k % width] = (from + offsets[k / width][k % width])[k % width];
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i) store_pack(to + first + i * width * team_threads, packs[i]);
   }
@@ -257,6 +256,8 @@ void copy_on_gpu(Context& context, const char* label, std::span<const CopyPlan> 
   }
   if (alignment == 4) return launch<GatherGrains<std::uint32_t>>(context, kernel, parts);
   if (alignment == 2) return launch<GatherGrains<std::uint16_t>>(context, kernel, parts);
+  if (getenv("D3")) return launch<GatherGrains<std::uint8_t, int, 3>>(context, kernel, parts);
+  if (getenv("D6")) return launch<GatherGrains<std::uint8_t, int, 6>>(context, kernel, parts);
   launch<GatherGrains<std::uint8_t>>(context, kernel, parts);
 }
 

@@ -15,8 +15,8 @@ class Divisor {
 
   Divisor() = default;
   explicit Divisor(Index divisor) : divisor_(static_cast<int>(greater<Index>(divisor, 1))) {
-    while ((Index{1} << shift_) < divisor_) ++shift_;
-    magic_ = static_cast<std::uint32_t>((((Index{1} << shift_) - divisor_) << 32) / divisor_ + 1);
+    if (divisor_ > 1) shift_ += 32 - __builtin_clz(divisor_ - 1);
+    magic_ = static_cast<std::uint32_t>(divide_up(Index{1} << shift_, Index{divisor_}));
   }
 
   friend bool operator==(const Divisor&, const Divisor&) = default;
@@ -24,16 +24,15 @@ class Divisor {
   FOVEAL_FUNCTION int value() const { return divisor_; }
 
   FOVEAL_FUNCTION Result divide(int dividend) const {
-    const auto n = static_cast<std::uint32_t>(dividend);
-    const auto high = static_cast<std::uint32_t>((std::uint64_t{n} * magic_) >> 32);
-    const auto quotient = static_cast<int>((high + n) >> shift_);
+    const auto quotient =
+        static_cast<int>((std::uint64_t{static_cast<std::uint32_t>(dividend)} * magic_) >> shift_);
     return {quotient, dividend - quotient * divisor_};
   }
 
  private:
   int divisor_ = 1;
-  std::uint32_t magic_ = 1;
-  int shift_ = 0;
+  std::uint32_t magic_ = 1U << 31;
+  int shift_ = 31;
 };
 
 }  // namespace foveal

@@ -192,9 +192,9 @@ void for_each_gpu_item(Context& context, const Kernel& kernel, std::span<const J
   }
   Index items = 0;
   for (const Job& job : jobs) items += job.size();
-  static const int most = getenv("ROUNDS") ? atoi(getenv("ROUNDS")) : 4;
+  constexpr Index most_rounds = 4;
   const auto block_items =
-      static_cast<int>(team_threads * clamped<Index>(items / context.concurrency() / 4, 1, most));
+      static_cast<int>(team_threads * clamped<Index>(items / context.concurrency() / 2, 1, most_rounds));
   const auto table = detail::stage_jobs(context, jobs, block_items);
   detail::launch_range(kernel, table.blocks * team_threads, detail::ItemOfTable<Job>{table, block_items});
 }

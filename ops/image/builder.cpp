@@ -15,7 +15,7 @@ Axis whole_axis(Index length, Index stride) {
   axis.length = static_cast<int>(std::min(length, longest_side));
   axis.frames.spans[0] = {0, axis.length};
   axis.source_frames = axis.frames;
-  axis.filter = Filter(Interpolation::nearest, false, axis.length, axis.length);
+  axis.filter = Filter(axis.length);
   axis.from_stride = stride;
   return axis;
 }

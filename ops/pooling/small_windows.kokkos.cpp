@@ -7,7 +7,7 @@
 #include <bit>
 #include <utility>
 
-#include "backends/gpu_rounds.hpp"
+#include "backends/gpu_loops.hpp"
 #include "ops/pooling/accumulators.hpp"
 
 namespace foveal::pooling {
@@ -289,7 +289,7 @@ void launch(Context& context, const Rule& rule, const std::vector<Piece>& pieces
   for (const Piece& piece : pieces) jobs.emplace_back(piece, rule);
   const char* why =
       Channels > 1 ? "small windows over aligned packs of channels" : "small windows, one channel at a time";
-  for_each_gpu_item_in_rounds<Job>(context, {rule.label(), why}, jobs);
+  for_each_gpu_item<Job>(context, {rule.label(), why}, jobs);
 }
 
 // The dtypes of images and models get a variant for each case.

@@ -20,7 +20,8 @@ struct Taps {
 /// pixels, which makes them integers, so no rounding can move a tap.
 class Filter {
  public:
-  Filter() = default;
+  /// Leaves `length` pixels as they are.
+  explicit Filter(int length) : from_(length), to_(length) {}
 
   Filter(Interpolation interpolation, bool antialias, int from, int to)
       : from_(from),
@@ -48,6 +49,7 @@ class Filter {
 
   /// Both ends only grow with `position`.
   FOVEAL_FUNCTION Taps taps(int position) const {
+    if (is_identity()) return {position, 1};
     const Index centre = (2 * Index{position} + 1) * from_;
     if (interpolation_ == Interpolation::nearest) return {pixels(centre), 1};
     const Index raised = centre - to_ + Index{margin_} * pitch_.value();  // keeps the dividends positive

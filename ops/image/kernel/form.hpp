@@ -13,7 +13,6 @@ template <class RealType>
 struct AnyForm {
   using Real = RealType;
   static constexpr bool plain = false;
-  static constexpr bool narrow_source = false;
 
   template <class Body>
   static FOVEAL_FUNCTION void with_from(const Program<Real>& program, const Body& body) {
@@ -31,7 +30,6 @@ template <class From, class To>
 struct PlainForm {
   using Real = float;
   static constexpr bool plain = true;
-  static constexpr bool narrow_source = sizeof(From) < sizeof(float);
 
   template <class Body>
   static FOVEAL_FUNCTION void with_from(const Program<float>& /*program*/, const Body& body) {

@@ -1,15 +1,18 @@
 // What the resampling GPU kernels share: a thread follows one output column, in one lane or in three at once.
 #pragma once
 
+#include "backends/gpu_address.hpp"
 #include "backends/gpu_loops.hpp"
 #include "ops/image/kernel/values.hpp"
 
 namespace foveal {
 
-/// Whether offsets within one source image and one output image fit an int.
+/// Whether offsets within one source image and one output image fit an int, and the strides of their rows do
+/// in bytes.
 inline bool has_small_offsets(const ImageJob& job) {
   const auto from_span = [](const Axis& axis) { return axis.filter.from() * std::abs(axis.from_stride); };
-  return from_span(job.y) + from_span(job.x) <= longest_side &&
+  return std::max(std::abs(job.y.from_stride), job.y.to_stride) <= longest_side / 4 &&
+         from_span(job.y) + from_span(job.x) <= longest_side &&
          job.y.length * job.y.to_stride + job.x.length * job.x.to_stride <= longest_side;
 }
 
@@ -40,19 +43,19 @@ bool with_column_form(const Program<float>& program, std::span<const ImageJob> j
   return with_u8_form(program, jobs, [&](auto form) { return with_lanes(int{}, form); });
 }
 
-/// The lanes that a thread takes together. The last group overlaps the one before it, if it must.
+/// The lanes that a thread takes together. The last group may overlap the one before it, and then writes the
+/// same values again.
 template <class Form, int Lanes>
 class LaneGroup {
  public:
   FOVEAL_FUNCTION LaneGroup(const Program<float>& program, const ImageJob& job, int group)
-      : own_(group * Lanes), stride_(job.from_lane_stride) {
-    const int first = lesser(own_, program.lanes - Lanes);
+      : stride_(job.from_lane_stride) {
+    const int first = lesser(group * Lanes, program.lanes - Lanes);
     direction_ = at_constant_offsets ? static_cast<int>(stride_) : 1;
     first_ = direction_ > 0 ? first : first + Lanes - 1;
   }
 
   FOVEAL_FUNCTION int lane(int k) const { return first_ + k * direction_; }
-  FOVEAL_FUNCTION bool owns(int k) const { return Lanes == 1 || lane(k) >= own_; }
 
   /// In the source: where lane(0) is, and how far from it lane(k) is.
   FOVEAL_FUNCTION Index start() const { return first_ * stride_; }
@@ -61,7 +64,6 @@ class LaneGroup {
  private:
   static constexpr bool at_constant_offsets = Form::plain && Lanes > 1;
 
-  int own_;
   Index stride_;
   int direction_;
   int first_;
@@ -104,12 +106,16 @@ class ColumnWriter {
   /// Writes every `step`-th row of the border from `begin` up to `end`.
   FOVEAL_FUNCTION void fill(int begin, int end, int step) const {
     if (begin >= end) return;
+    float fills[Lanes]{};
     FOVEAL_UNROLL
-    for (int k = 0; k < Lanes; ++k) {
-      if (!is_channel(k)) continue;
-      const float first = fill_at<Form>(program_, job_, group_.lane(k), begin, x_);
-      for (int y = begin; y < end; y += step)
-        store(k, y, Form::plain ? first : fill_at<Form>(program_, job_, group_.lane(k), y, x_));
+    for (int k = 0; k < Lanes && Form::plain; ++k) fills[k] = program_.fill(1, group_.lane(k));
+    FOVEAL_NO_UNROLL
+    for (int y = begin; y < end; y += step) {
+      FOVEAL_UNROLL
+      for (int k = 0; k < Lanes; ++k) {
+        if (is_channel(k))
+          store(k, y, Form::plain ? fills[k] : fill_at<Form>(program_, job_, group_.lane(k), y, x_));
+      }
     }
   }
 
@@ -118,10 +124,9 @@ class ColumnWriter {
   FOVEAL_FUNCTION bool is_channel(int k) const { return Form::plain || group_.lane(k) < program_.channels; }
 
   FOVEAL_FUNCTION void store(int k, int y, float value) const {
-    if (!group_.owns(k)) return;
     Form::with_to(program_, [&](auto zero) {
       using T = decltype(zero);
-      static_cast<T*>(columns_[k])[y * pitch_] = narrow<T>(value);
+      *stepped(static_cast<T*>(columns_[k]), y, pitch_) = narrow<T>(value);
     });
   }
 

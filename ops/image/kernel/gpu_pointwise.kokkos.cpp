@@ -25,8 +25,7 @@ Index span_of_image(const ImageJob& job) {
 template <class Form, bool Interleaved>
 struct Pointwise {
   using Real = typename Form::Real;
-  static constexpr int depth =
-      Form::narrow_source && !Interleaved ? 4 : 2;  // packs that a thread has in flight
+  static constexpr int depth = 2;  // packs that a thread has in flight
 
   ImageJob job;
   Program<Real> program;

@@ -186,8 +186,7 @@ bool run_two_passes_on_gpu(Context& context, const Program<float>& program, std:
     return has_small_offsets(job) && Index{job.y.filter.from()} * 3 * tile_columns <= longest_side;
   };
   if (!std::all_of(jobs.begin(), jobs.end(), fits)) return false;
-  static const int most = getenv("TROWS") ? atoi(getenv("TROWS")) : most_tile_rows;
-  int rows = most;
+  int rows = most_tile_rows;
   while (rows > thread_rows && pixels_of(jobs) / tile_columns / rows < context.concurrency() / team_threads)
     rows /= 2;
   return with_column_form(program, jobs, [&](auto sum, auto form, auto lanes) {

@@ -5,6 +5,8 @@
 namespace foveal {
 namespace {
 
+constexpr int most_thread_rows = 32;
+
 // Nothing here is rounded between the passes or has a negative weight, which the compiler should know.
 template <class Sum>
 FOVEAL_FUNCTION Blend<Sum> simple_blend(DType dtype = DType::f32) {
@@ -13,14 +15,14 @@ FOVEAL_FUNCTION Blend<Sum> simple_blend(DType dtype = DType::f32) {
 
 template <class Sum>
 struct alignas(16) TwoTaps {
-  int offsets[2];  // equal for a lone tap
+  int positions[2];  // equal for a lone tap
   Sum weights[2];
 
   FOVEAL_FUNCTION TwoTaps(const Axis& axis, int position) {
     const int resampled = nearest_resampled(axis, position);
     const Taps taps = axis.filter.taps(resampled);
-    offsets[0] = taps.first * static_cast<int>(axis.from_stride);
-    offsets[1] = (taps.first + taps.count - 1) * static_cast<int>(axis.from_stride);
+    positions[0] = taps.first;
+    positions[1] = taps.first + taps.count - 1;
     Sum first = 0;
     Sum second = 0;
     axis.filter.template weigh<false>(simple_blend<Sum>(), resampled, taps, [&](int tap, Sum weight) {
@@ -33,7 +35,7 @@ struct alignas(16) TwoTaps {
 
   FOVEAL_FUNCTION Sum blend(Sum a, Sum b) const {
     const Sum sum = Blend<Sum>::add(Blend<Sum>::start(weights[0], a, 2), weights[1], b);
-    return Blend<Sum>::fixed || offsets[0] != offsets[1] ? sum : a;
+    return Blend<Sum>::fixed || positions[0] != positions[1] ? sum : a;
   }
 };
 
@@ -45,15 +47,23 @@ struct GatherTaps {
   ImageJob job;
   Program<float> program;
   int thread_rows;
+  int neighbours = 16;  // columns whose sources lie within one fetch from memory; a power of two
   int column_bits = 7;  // a tile is 1 << column_bits columns wide
   Tiling tiling;
 
-  GatherTaps(const ImageJob& given, const Program<float>& values, int rows)
-      : job(given), program(values), thread_rows(rows) {
+  GatherTaps(const ImageJob& given, const Program<float>& values, int most_rows)
+      : job(given), program(values) {
+    // More rows repay a column's set-up better, but where memory sets the pace, short teams keep the GPU
+    // fuller at the end.
+    const Index column_bytes = std::abs(job.x.from_stride) * size_of(program.from) * job.x.filter.from() /
+                               std::max(job.x.filter.to(), 1);
+    thread_rows = std::min(
+        most_rows, column_bytes > 3 ? (getenv("ROWS") ? atoi(getenv("ROWS")) : 16) : most_thread_rows);
+    while (neighbours > 1 && neighbours * column_bytes > 48) neighbours /= 2;
     while (column_bits > 5 && round_up(job.x.length, 1 << column_bits) - job.x.length > job.x.length / 16)
       --column_bits;
-    tiling =
-        Tiling(job, divide_up(program.lanes, Lanes), (team_threads >> column_bits) * rows, 1 << column_bits);
+    tiling = Tiling(job, divide_up(program.lanes, Lanes), (team_threads >> column_bits) * thread_rows,
+                    1 << column_bits);
   }
 
   Index size() const { return job.images * tiling.tiles_of_image(); }
@@ -65,8 +75,16 @@ struct GatherTaps {
                               const ColumnWriter<Form, Lanes>& writer) const {
     const auto blend = simple_blend<Sum>();
     const TwoTaps<Sum> across(job.x, x);
-    const T* left = from + across.offsets[0];
-    const T* right = from + across.offsets[1];
+    const auto column_stride = static_cast<int>(job.x.from_stride);
+    const auto row_stride = static_cast<int>(job.y.from_stride);
+    const T* left = from + across.positions[0] * column_stride;
+    const T* right = from + across.positions[1] * column_stride;
+    // The loop below would wait for memory once a round. Neighbouring threads share cache lines, so each asks
+    // ahead for only some of the rows.
+    FOVEAL_NO_UNROLL
+    for (int y = rows.begin + (x & (neighbours - 1)); y < rows.end; y += neighbours) {
+      for (const int row : downs[y].positions) prefetch_on_gpu(stepped(left, row, row_stride));
+    }
     FOVEAL_NO_UNROLL
     for (int y = rows.begin; y < rows.end; y += rows_at_once) {
       float pixels[rows_at_once][Lanes];
@@ -75,12 +93,13 @@ struct GatherTaps {
         const TwoTaps<Sum> down = downs[y + i];
         FOVEAL_UNROLL
         for (int k = 0; k < Lanes; ++k) {
-          const auto row = [&](int offset) {
-            return blend.across(across.blend(blend.load((left + offset)[group.offset(k)]),
-                                             blend.load((right + offset)[group.offset(k)])));
+          const auto row = [&](int position) {
+            return blend.across(
+                across.blend(blend.load(stepped(left, position, row_stride)[group.offset(k)]),
+                             blend.load(stepped(right, position, row_stride)[group.offset(k)])));
           };
           pixels[i][k] =
-              static_cast<float>(blend.down(down.blend(row(down.offsets[0]), row(down.offsets[1]))));
+              static_cast<float>(blend.down(down.blend(row(down.positions[0]), row(down.positions[1]))));
         }
       }
       FOVEAL_UNROLL
@@ -134,10 +153,11 @@ bool run_two_taps_on_gpu(Context& context, const Program<float>& program, std::s
   if (program.rounds_between_passes || !std::all_of(jobs.begin(), jobs.end(), fits)) return false;
   return with_column_form(program, jobs, [&](auto sum, auto form, auto lanes) {
     using Job = GatherTaps<decltype(sum), decltype(form), decltype(lanes)::value>;
-    // More rows repay a column's set-up better, as long as the GPU is filled twice over.
+    // Small inputs get few rows a thread, so that they fill the GPU twice over.
     const Index threads = pixels_of(jobs) * divide_up(program.lanes, lanes()) / 2 / context.concurrency();
-    static const int most = getenv("ROWS") ? atoi(getenv("ROWS")) : 16;
-    const auto rows = static_cast<int>(std::clamp<Index>(threads / 4 * 4, Job::rows_at_once, most));
+
+    const auto rows =
+        static_cast<int>(std::clamp<Index>(threads / 4 * 4, Job::rows_at_once, most_thread_rows));
     std::vector<Job> work;
     work.reserve(jobs.size());
     for (const ImageJob& job : jobs) work.emplace_back(job, program, rows);

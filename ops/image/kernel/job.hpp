@@ -50,7 +50,7 @@ struct Axis {
   Frames frames;
   int origin = 0;
   int direction = 1;
-  Filter filter;
+  Filter filter{0};
   Frames source_frames;  // of what the filter sees
   Index from_stride = 0;
   Index to_stride = 0;

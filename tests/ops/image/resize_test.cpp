@@ -94,6 +94,7 @@ TEST_P(Resize, TakesARaggedBatchInOneLaunch) {
     Batch batch;
     for (const Index height : {48, 200, 1, 90, 333})
       batch.push_back({random_image(random, DType::u8, "HWC", {1, 3, height, draw(random, 1, 260)})});
+    batch.push_back({random_image(random, DType::u8, "HWC", {1, 3, 48, 80})});  // needs no resampling
     const Batch results = run_ragged("resize", {batch}, resizing(48, 80, "linear", antialias))[0];
     for (std::size_t i = 0; i < batch.size(); ++i) {
       EXPECT_TRUE(
