@@ -155,8 +155,7 @@ const void* Context::stage_bytes(std::span<const std::byte> table) {
   auto* staged = static_cast<std::byte*>(device_ring_.get()) + ring_used_;
   ring_used_ += round_up<Index>(bytes, 256);
   std::memcpy(pinned, table.data(), bytes);
-  static const bool pg = getenv("PG");
-  copy(staged, Memory::device, pg ? table.data() : pinned, Memory::host, bytes);
+  copy(staged, Memory::device, pinned, Memory::host, bytes);
   return staged;
 }
 

@@ -10,7 +10,8 @@ namespace {
 Batch like(Context& context, Memory memory, const Batch& batch) {
   Batch result = batch;
   for (Sample& sample : result) {
-    sample.tensor = Tensor::describe(sample.tensor.dtype, sample.tensor.shape, sample.tensor.layout);
+    Tensor& tensor = sample.tensor;
+    tensor.strides = Tensor::describe(tensor.dtype, tensor.shape).strides;
   }
   allocate_samples(context, memory, result);
   return result;
@@ -38,7 +39,7 @@ Batch densified(Context& context, const Batch& batch) {
 
 bool batches_with(const Tensor& a, const Tensor& b) {
   return a.dtype == b.dtype && a.rank() == b.rank() && a.layout == b.layout &&
-         a.extent('C') == b.extent('C') && a.memory == b.memory;
+         a.extent('C') == b.extent('C') && a.memory == b.memory && a.counted == b.counted;
 }
 
 void allocate_samples(Context& context, Memory memory, Batch& batch) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/geometry.hpp"
 #include "core/tensor.hpp"
 
 namespace foveal {
@@ -13,31 +14,6 @@ namespace foveal {
 struct Source {
   std::filesystem::path file;
   std::string name;  // its relative path, which names it in messages and outputs
-};
-
-/// Takes a position along one axis of the source to the sample: source * scale + offset. Positions count
-/// pixel edges, so the first pixel spans [0, 1]. A flip makes the scale negative.
-struct AxisMap {
-  double scale = 1;
-  double offset = 0;
-  Index source_length = 0;  // 0 until a step changes the geometry
-};
-
-/// What has been done to a sample's geometry since it was read.
-struct Geometry {
-  AxisMap y;
-  AxisMap x;
-  bool only_resized = true;  // no crop, pad or flip
-  bool known = true;         // false where one map cannot tell: the images along N were treated differently
-
-  /// Records a step that takes positions along the axis `letter`, now `length` long, to position * scale +
-  /// offset.
-  void add_step(char letter, Index length, double scale, double offset) {
-    if (letter != 'H' && letter != 'W') return;
-    AxisMap& map = letter == 'H' ? y : x;
-    map = {map.scale * scale, map.offset * scale + offset,
-           map.source_length == 0 ? length : map.source_length};
-  }
 };
 
 struct Sample {

@@ -108,6 +108,11 @@ PortCount count_ports(std::span<const Port> ports, const Parameters& parameters)
 }
 
 std::vector<Batch> infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count) {
+  for (const Batch& batch : inputs) {
+    if (!batch.empty() && batch[0].tensor.counted && !op.reads_counted()) {
+      throw UsageError("it takes plain arrays, but {} is a list of detections", batch[0].name());
+    }
+  }
   std::vector<Batch> outputs(output_count);
   for (Batch& batch : outputs) {
     batch.reserve(inputs[0].size());

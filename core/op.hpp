@@ -8,6 +8,11 @@
 
 namespace foveal {
 
+struct Ports {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
 /// An op with its parameters set. Its constructor takes `const Parameters&` and throws ParameterError for
 /// whatever the schema alone cannot catch.
 ///
@@ -30,6 +35,15 @@ class Op {
 
   /// Whether the first output may be the very memory of the first input.
   virtual bool runs_in_place() const { return false; }
+
+  /// Whether it takes counted rows (core/counted_rows.hpp). Other ops never see them.
+  virtual bool reads_counted() const { return false; }
+
+  /// Its ports, where they depend on its parameters in a way that no schema can say, as a model's do.
+  virtual const Ports* own_ports() const { return nullptr; }
+
+  /// What the user should be told before a job runs it on `context`; usually nothing.
+  virtual std::string notice(const Context& /*context*/) const { return {}; }
 };
 
 class Reader {
@@ -48,6 +62,12 @@ class Reader {
   virtual std::vector<std::vector<Tensor>> examples() const { return {}; }
 };
 
+/// The part of a job that one run does: every `count`-th input, from the `index`-th on.
+struct Shard {
+  Index index = 0;
+  Index count = 1;
+};
+
 class Writer {
  public:
   virtual ~Writer() = default;
@@ -55,11 +75,27 @@ class Writer {
   /// The file that this input's result goes to, if it has one of its own.
   virtual std::optional<std::filesystem::path> destination(const Source& source) const = 0;
 
+  /// The file that the results of all of a shard's inputs go to, if there is one.
+  virtual std::optional<std::filesystem::path> common_destination(Shard /*shard*/) const { return {}; }
+
+  /// Throws UsageError if the job's inputs, those of other shards included, cannot all be written.
+  virtual void check_sources(std::span<const Source> /*sources*/) const {}
+
+  /// Starts a run over `sources`, which outlive it. Each then comes to `write` or to `skip`, a batch at a
+  /// time but in any order within one. It must make no file yet, since the job may still be refused.
+  virtual void begin(std::span<const Source> /*sources*/, Shard /*shard*/) {}
+
   /// Throws UsageError for a sample that cannot be written. It sees no data.
   virtual void check(Inputs /*inputs*/) const {}
 
   /// The tensors are dense and in host memory. Called on several threads at once. A failure ends the run.
   virtual void write(Inputs inputs) = 0;
+
+  /// Told of an input that has no result.
+  virtual void skip(const Source& /*source*/, std::string_view /*reason*/) {}
+
+  /// Ends a run in which every input was written or skipped.
+  virtual void finish() {}
 };
 
 }  // namespace foveal

@@ -17,6 +17,7 @@ struct Tensor {
   Dims strides;  // in elements
   Layout layout;
   Memory memory = Memory::host;
+  bool counted = false;  // see core/counted_rows.hpp
   void* data = nullptr;  // the element at index 0 of every axis
   Buffer owner;          // empty where the data is the caller's
 

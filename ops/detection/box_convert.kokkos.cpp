@@ -7,14 +7,14 @@
 namespace foveal {
 namespace {
 
-enum class Format : std::uint8_t { xyxy, cxcywh, ltwh };
+constexpr const char* format_names[] = {"xyxy", "cxcywh", "ltwh"};
 
 Parameter format_parameter(const char* name, const char* help) {
   return {.name = name,
           .kind = Kind::word,
           .help = help,
           .required = true,
-          .words = {"xyxy", "cxcywh", "ltwh"},
+          .words = {std::begin(format_names), std::end(format_names)},
           .refusals = {{"xywh",
                         "it means centre and size to some libraries (write cxcywh), and top left corner and "
                         "size to others (write ltwh)"}}};
@@ -70,9 +70,9 @@ struct ConvertBox {
 
 class BoxConvert : public Op {
  public:
-  BoxConvert(Format from, Format to) : weights_(weights[static_cast<int>(from)][static_cast<int>(to)]) {}
+  BoxConvert(BoxFormat from, BoxFormat to) : from_(from), to_(to) {}
   explicit BoxConvert(const Parameters& parameters)
-      : BoxConvert(parameters.choice<Format>("from"), parameters.choice<Format>("to")) {}
+      : BoxConvert(parameters.choice<BoxFormat>("from"), parameters.choice<BoxFormat>("to")) {}
 
   void infer(Inputs inputs, Outputs outputs) const override {
     const Tensor& boxes = inputs[0].tensor;
@@ -80,6 +80,11 @@ class BoxConvert : public Op {
       throw UsageError("boxes need a last axis of length 4, but {} is {}", inputs[0].name(),
                        to_string(boxes));
     }
+    if (const BoxFormat known = inputs[0].geometry.box_format.value_or(from_); known != from_) {
+      throw UsageError("it takes {} boxes, but an earlier step gave {}",
+                       format_names[static_cast<int>(from_)], format_names[static_cast<int>(known)]);
+    }
+    outputs[0].geometry.box_format = to_;
     outputs[0].tensor = Tensor::describe(fractional(boxes.dtype), boxes.shape, boxes.layout);
   }
 
@@ -95,20 +100,23 @@ class BoxConvert : public Op {
     using Out = std::conditional_t<std::is_integral_v<In>, float, In>;
     using Function = ConvertBox<RealOf<In>>;
     using Job = MapItems<In, Out, 4, Function>;
+    const Function function(weights[static_cast<int>(from_)][static_cast<int>(to_)]);
     std::vector<Job> jobs;
     jobs.reserve(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Tensor& boxes = inputs[i].tensor;
-      jobs.push_back({boxes.as<In>(), outputs[i].tensor.as<Out>(), boxes.size(), Function(weights_)});
+      jobs.push_back({boxes.as<In>(), outputs[i].tensor.as<Out>(), boxes.size(), function});
     }
     for_each_item<Job>(context, {"foveal::box_convert", "each box stands alone"}, jobs);
   }
 
-  Weights weights_;
+  BoxFormat from_;
+  BoxFormat to_;
 };
 
 struct CornersToCentres : BoxConvert {
-  explicit CornersToCentres(const Parameters& /*parameters*/) : BoxConvert(Format::xyxy, Format::cxcywh) {}
+  explicit CornersToCentres(const Parameters& /*parameters*/)
+      : BoxConvert(BoxFormat::xyxy, BoxFormat::cxcywh) {}
 };
 
 const bool registered =

@@ -214,6 +214,12 @@ void ImageBuilder::transpose(Layout layout) {
 
 void ImageBuilder::compute(std::span<const double> shift, std::span<const double> scale, DType to) {
   if (values_ != nullptr) values_->add_step(shift, scale, to);
+  const auto all_are = [](std::span<const double> list, double value) {
+    return std::ranges::count(list, value) == std::ssize(list);
+  };
+  if (geometry_.box_format && !(all_are(shift, 0) && all_are(scale, 1) && size_of(to) > 1)) {
+    geometry_.lost = "a step shifted, scaled or saturated them";
+  }
   now_.dtype = to;
 }
 

@@ -61,7 +61,12 @@ void ImageOp::infer(Inputs inputs, Outputs outputs) const {
   apply(image);
   outputs[0].tensor = Tensor::describe(image.tensor().dtype, image.tensor().shape, image.tensor().layout);
   outputs[0].geometry = image.geometry();
-  if (inputs[0].tensor.extent('N') > 1 && traits().is_random) outputs[0].geometry.known = false;
+  const Tensor& input = inputs[0].tensor;
+  if (input.extent('N') > 1 && traits().is_random) {
+    outputs[0].geometry.lost = "a random step treated the images along N differently";
+  } else if (input.layout.empty() && traits().moves_values) {
+    outputs[0].geometry.lost = "an array without a layout was flipped";
+  }
 }
 
 void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const {

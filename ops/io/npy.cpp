@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "core/counted_rows.hpp"
 #include "core/error.hpp"
 #include "ops/io/atomic_file.hpp"
 #include "ops/io/host_copy.hpp"
@@ -82,7 +83,8 @@ void write_npy_file(const std::filesystem::path& file, const Tensor& tensor) {
   constexpr Index preamble = 10;  // the magic, the version and the header's length
   constexpr Index alignment = 64;
   if (tensor.memory != Memory::host) throw UsageError("only a tensor in host memory can be written");
-  const Tensor dense = dense_on_this_thread(Context::of(Backend::serial), tensor);
+  const Tensor dense =
+      tensor.counted ? packed_rows(tensor) : dense_on_this_thread(Context::of(Backend::serial), tensor);
   std::string header = format_npy_header(dense.dtype, dense.shape);
   header.resize(round_up(preamble + std::ssize(header) + 1, alignment) - preamble, ' ');
   header.back() = '\n';

@@ -70,7 +70,7 @@ TEST_P(Augmentation, TreatsEachImageAlongNByItself) {
   std::set<double> firsts;
   for (Index n = 0; n < 32; ++n) firsts.insert(Image(result.tensor)({n, 0, 0, 0}));
   EXPECT_THAT(firsts, testing::ElementsAre(0, 1));
-  EXPECT_FALSE(result.geometry.known);
+  EXPECT_NE(result.geometry.lost, nullptr);
 }
 
 }  // namespace
