@@ -52,47 +52,63 @@ class Gather {
  public:
   explicit Gather(const CopyPlan& plan)
       : run_(plan.run_bytes), stride_(plan.strides.back()), row_stride_(plan.strides[plan.shape.size() - 2]) {
-    if (!plan.is_reversal() || run_ > 8 || plan.shape.back() * run_ < 16) return;
-    // The shuffle takes the whole runs at the end of 16 bytes to their start, last first.
-    step_ = 16 / run_;
+    if (!plan.is_reversal() || run_ > 16) return;
+    const Index row_bytes = plan.shape.back() * run_;
+    // The shuffle takes the whole runs at the end of 16 bytes to their start, last first. Adjacent rows that
+    // are shorter than that are reversed where they lie.
+    tiny_row_ = row_bytes < 16 && row_stride_ == row_bytes ? row_bytes : 0;
+    const Index window = tiny_row_ > 0 ? tiny_row_ : 16;
+    step_ = tiny_row_ > 0 ? 16 / window * window : 16 / run_ * run_;
     std::uint8_t* next = shuffle_.data();
-    for (Index run = 1; run <= step_; ++run) {
-      for (Index byte = 0; byte < run_; ++byte) *next++ = static_cast<std::uint8_t>(16 - run * run_ + byte);
+    for (Index end = window; end <= 16; end += window) {
+      for (Index start = end - run_; start >= end - window; start -= run_) {
+        for (Index byte = 0; byte < run_; ++byte) *next++ = static_cast<std::uint8_t>(start + byte);
+      }
     }
   }
 
   void operator()(std::byte* to, const std::byte* from, Index rows, Index count) const {
-    if (step_ > 0 && count * run_ >= 16) return reverse(to, from, rows, count);
-    runs(to, from, rows, count);
+    const Index bytes = count * run_;
+    if (bytes == tiny_row_) return reverse_tiny_rows(to, from, rows);
+    if (step_ == 0 || bytes < 16) return runs(to, from, rows, count, bytes);
+    if (bytes > 64) {
+      for (Index row = 0; row < rows; ++row) reverse_row(to + row * bytes, from + row * row_stride_, bytes);
+      return;
+    }
+    // Short rows are taken a column of moves at a time, which keeps the longer loop inside.
+    Index offset = 0;
+    for (; offset + 16 <= bytes; offset += step_)
+      shuffle_blocks(to + offset, bytes, from + run_ - 16 - offset, row_stride_, rows);
+    if (offset < bytes) runs(to + offset, from - offset, rows, (bytes - offset) / run_, bytes);
   }
 
  private:
-  void runs(std::byte* to, const std::byte* from, Index rows, Index count) const {
+  void runs(std::byte* to, const std::byte* from, Index rows, Index count, Index pitch) const {
     switch (std::bit_floor(static_cast<std::uint64_t>(run_))) {
-      case 1: return runs_of<1>(to, from, rows, count);
-      case 2: return runs_of<2>(to, from, rows, count);
-      case 4: return runs_of<4>(to, from, rows, count);
-      case 8: return runs_of<8>(to, from, rows, count);
-      case 16: return runs_of<16>(to, from, rows, count);
-      default: return runs_of<32>(to, from, rows, count);
+      case 1: return runs_of<1>(to, from, rows, count, pitch);
+      case 2: return runs_of<2>(to, from, rows, count, pitch);
+      case 4: return runs_of<4>(to, from, rows, count, pitch);
+      case 8: return runs_of<8>(to, from, rows, count, pitch);
+      case 16: return runs_of<16>(to, from, rows, count, pitch);
+      default: return runs_of<32>(to, from, rows, count, pitch);
     }
   }
 
   // Each run is at least Bytes long, and is moved in blocks of that size, the last overlapping the one
   // before.
   template <Index Bytes>
-  void runs_of(std::byte* to, const std::byte* from, Index rows, Index count) const {
+  void runs_of(std::byte* to, const std::byte* from, Index rows, Index count, Index pitch) const {
     const Index run = run_;
     const Index stride = stride_;
     const Index row_stride = row_stride_;
     // The longer loop goes inside.
     const bool by_rows = count >= rows;
     const Index inner = by_rows ? count : rows;
-    const Index to_step = by_rows ? run : count * run;
+    const Index to_step = by_rows ? run : pitch;
     const Index from_step = by_rows ? stride : row_stride;
     for (Index i = 0; i < (by_rows ? rows : count); ++i) {
       for (Index offset = 0; offset < run; offset += Bytes) {
-        std::byte* target = to + i * (by_rows ? count * run : run) + std::min(offset, run - Bytes);
+        std::byte* target = to + i * (by_rows ? pitch : run) + std::min(offset, run - Bytes);
         const std::byte* source = from + i * (by_rows ? row_stride : stride) + std::min(offset, run - Bytes);
 #pragma GCC unroll 4
         for (Index k = 0; k < inner; ++k) std::memcpy(target + k * to_step, source + k * from_step, Bytes);
@@ -100,39 +116,54 @@ class Gather {
     }
   }
 
-  void reverse(std::byte* to, const std::byte* from, Index rows, Index count) const {
+  void shuffle_blocks(std::byte* to, Index to_step, const std::byte* from, Index from_step,
+                      Index count) const {
     const simd::Full128<std::uint8_t> lanes;
     const auto shuffle = simd::LoadU(lanes, shuffle_.data());
-    const Index run = run_;
-    const Index bytes = count * run;
-    const Index step = step_ * run;
-    const Index row_stride = row_stride_;
-    for (Index row = 0; row < rows; ++row, to += bytes, from += row_stride) {
-      const auto move = [&, source = reinterpret_cast<const std::uint8_t*>(from + run - 16)](Index offset) {
-        simd::StoreU(simd::TableLookupBytes(simd::LoadU(lanes, source - offset), shuffle), lanes,
-                     reinterpret_cast<std::uint8_t*>(to + offset));
-      };
-      Index offset = 0;
-      for (; offset + 3 * step + 16 < bytes; offset += 4 * step) {
-        move(offset);
-        move(offset + step);
-        move(offset + 2 * step);
-        move(offset + 3 * step);
-      }
-      for (; offset + 16 < bytes; offset += step) move(offset);
-      if (step == 16) {
-        move(bytes - 16);
-      } else {
-        runs(to + offset, from - offset, 1, (bytes - offset) / run);
-      }
+#pragma GCC unroll 4
+    for (Index i = 0; i < count; ++i) {
+      const auto block = simd::LoadU(lanes, reinterpret_cast<const std::uint8_t*>(from + i * from_step));
+      simd::StoreU(simd::TableLookupBytes(block, shuffle), lanes,
+                   reinterpret_cast<std::uint8_t*>(to + i * to_step));
     }
+  }
+
+  // How many blocks of 16 bytes, `step_` apart, lie within `bytes`.
+  Index blocks_within(Index bytes) const { return bytes < 16 ? 0 : (bytes - 16) / step_ + 1; }
+
+  void reverse_tiny_rows(std::byte* to, const std::byte* from, Index rows) const {
+    const Index blocks = blocks_within(rows * tiny_row_);
+    shuffle_blocks(to, step_, from + run_ - tiny_row_, step_, blocks);
+    const Index done = blocks * step_;
+    runs(to + done, from + done, rows - done / tiny_row_, tiny_row_ / run_, tiny_row_);
+  }
+
+  void reverse_row(std::byte* to, const std::byte* from, Index bytes) const {
+    if (step_ != 16) {
+      const Index done = blocks_within(bytes) * step_;
+      shuffle_blocks(to, step_, from + run_ - 16, -step_, blocks_within(bytes));
+      return runs(to + done, from - done, 1, (bytes - done) / run_, 0);
+    }
+    const Lanes<std::uint8_t> lanes;
+    constexpr Index width = lane_count<std::uint8_t>;
+    const auto shuffle = simd::LoadDup128(lanes, shuffle_.data());
+    const auto* last = reinterpret_cast<const std::uint8_t*>(from + run_ - width);
+    const auto move = [&](Index offset) {
+      simd::StoreU(
+          simd::ReverseBlocks(lanes, simd::TableLookupBytes(simd::LoadU(lanes, last - offset), shuffle)),
+          lanes, reinterpret_cast<std::uint8_t*>(to + offset));
+    };
+#pragma GCC unroll 4
+    for (Index offset = 0; offset < bytes - width; offset += width) move(offset);
+    move(bytes - width);
   }
 
   Index run_;
   Index stride_;
   Index row_stride_;
-  Index step_ = 0;  // runs moved by one shuffle; 0 where none applies
-  std::array<std::uint8_t, 16> shuffle_{};
+  Index step_ = 0;      // bytes moved by one shuffle; 0 where none applies
+  Index tiny_row_ = 0;  // the bytes of a row, where one shuffle takes whole rows
+  alignas(16) std::array<std::uint8_t, 16> shuffle_{};
 };
 
 struct HostCopy {
@@ -181,7 +212,8 @@ struct HostCopy {
     const Index count = plan->shape.back();
     const Index stride = plan->strides.back();
     const Index row_stride = plan->strides[plan->shape.size() - 2];
-    const Index most = (past_cache ? 1024 : LineWriter::most_bytes) / run;
+    // A piece may be gone over several times, so it stays within the first-level cache.
+    const Index most = (past_cache ? 1024 : 8192) / run;
     const Gather gather(*plan);
     LineWriter writer(plan->to + begin * run, past_cache);
     Odometer rows(*plan, plan->shape.size() - 1, begin / count);

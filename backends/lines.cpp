@@ -56,6 +56,24 @@ void stream(std::byte* to, const std::byte* from, Index bytes) {
   }
 }
 
+// The C library takes string instructions for runs of a few kilobytes, and those start too slowly when each
+// run lies elsewhere.
+void copy_run(std::byte* to, const std::byte* from, Index bytes) {
+  constexpr Index width = lane_count<std::uint8_t>;
+  if (bytes < width || bytes > Index{32} << 10) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  const auto move = [=](Index offset) {
+    const Lanes<std::uint8_t> lanes;
+    simd::StoreU(simd::LoadU(lanes, reinterpret_cast<const std::uint8_t*>(from + offset)), lanes,
+                 reinterpret_cast<std::uint8_t*>(to + offset));
+  };
+#pragma GCC unroll 4
+  for (Index offset = 0; offset < bytes - width; offset += width) move(offset);
+  move(bytes - width);
+}
+
 }  // namespace
 
 void widen_line(const Half* from, float* to, Index count) {
@@ -94,7 +112,7 @@ LineWriter::~LineWriter() {
 void LineWriter::append(const void* from, Index bytes) {
   const auto* next = static_cast<const std::byte*>(from);
   const auto put = [&](Index count) {
-    std::memcpy(piece<std::byte>(), next, count);
+    copy_run(piece<std::byte>(), next, count);
     advance(count);
     next += count;
     bytes -= count;
