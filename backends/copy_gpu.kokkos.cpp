@@ -83,11 +83,11 @@ struct CopyPacks {
 
   // The same copy with packs for runs.
   static CopyPlan widened(CopyPlan plan) {
-    if (!plan.is_reversal() || plan.run_bytes >= 16 || 16 % plan.run_bytes != 0) return plan;
-    const Index runs = 16 / plan.run_bytes;
-    if (plan.shape.back() % runs != 0) return plan;
+    const bool is_short = plan.run_bytes == 3 || (plan.run_bytes < 16 && 16 % plan.run_bytes == 0);
+    const Index row_bytes = plan.shape.back() * plan.run_bytes;
+    if (!plan.is_reversal() || !is_short || row_bytes % 16 != 0) return plan;
     plan.from -= 16 - plan.run_bytes;
-    plan.shape.back() /= runs;
+    plan.shape.back() = row_bytes / 16;
     plan.strides.back() = -16;
     plan.run_bytes = 16;
     return plan;
@@ -112,27 +112,58 @@ struct CopyPacks {
   FOVEAL_FUNCTION void operator()(Index item) const {
     const auto [row, column] = row_packs.divide(static_cast<int>(item));
     const auto [run, within] = run_packs.divide(column);
-    Words pack = reinterpret_cast<const Words*>(from + rows[row] + run * stride)[within];
-    if (reversed_bytes == 8) {
+    const Words* source = reinterpret_cast<const Words*>(from + rows[row] + run * stride) + within;
+    Words pack = *source;
+    if (reversed_bytes == 3) {
+      pack = reversed_triples(pack, reinterpret_cast<const std::uint32_t*>(source), column);
+    } else if (reversed_bytes == 8) {
       pack = {{pack[2], pack[3], pack[0], pack[1]}};
     } else if (reversed_bytes > 0) {
       pack = {{pack[3], pack[2], pack[1], pack[0]}};
       FOVEAL_UNROLL
       for (std::uint32_t& word : pack.values) {
-        if (reversed_bytes <= 2) word = word << 16 | word >> 16;
-        if (reversed_bytes == 1) word = (word & 0x00ff00ffU) << 8 | (word >> 8 & 0x00ff00ffU);
+        if (reversed_bytes == 2) word = word << 16 | word >> 16;
+        if (reversed_bytes == 1) word = bytes_reversed(word);
       }
     }
     to[item] = pack;
+  }
+
+  static FOVEAL_FUNCTION std::uint32_t bytes_reversed(std::uint32_t word) {
+    word = word << 16 | word >> 16;
+    return (word & 0x00ff00ffU) << 8 | (word >> 8 & 0x00ff00ffU);
+  }
+
+  // RGB pixels straddle packs. All bytes are reversed, with a word from each neighbour within the row, and
+  // then every pixel's first and last byte change places.
+  FOVEAL_FUNCTION Words reversed_triples(const Words& pack, const std::uint32_t* source, int column) const {
+    std::uint32_t words[6]{source[column > 0 ? 4 : 3],
+                           pack[3],
+                           pack[2],
+                           pack[1],
+                           pack[0],
+                           source[column + 1 < row_packs.value() ? -1 : 0]};
+    FOVEAL_UNROLL
+    for (std::uint32_t& word : words) word = bytes_reversed(word);
+    const std::uint64_t every_third = 0x00ff0000ff0000ffULL >> static_cast<unsigned>(column) % 3 * 8;
+    Words result;
+    FOVEAL_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const auto firsts = static_cast<std::uint32_t>(every_third >> k % 3 * 8);
+      const auto lasts = static_cast<std::uint32_t>(every_third >> (k + 1) % 3 * 8);
+      result[k] = ((words[k + 1] >> 16 | words[k + 2] << 16) & firsts) |
+                  ((words[k] >> 16 | words[k + 1] << 16) & lasts) | (words[k + 1] & ~(firsts | lasts));
+    }
+    return result;
   }
 };
 
 // Any copy, in grains of the size that its alignment allows. A thread gathers four grains into each store,
 // and has several such gathers in flight.
-template <class Grain, class Offset = int, int Depth = 4>
+template <class Grain, class Offset = int>
 struct GatherGrains {
   static constexpr int width = 4;
-  static constexpr int depth = sizeof(Grain) == 4 ? 2 : Depth;
+  static constexpr int depth = sizeof(Grain) == 4 ? 2 : 4;
   static constexpr int block = width * depth * team_threads;
   static constexpr Index grain_bytes = sizeof(Grain);
 
@@ -256,8 +287,7 @@ void copy_on_gpu(Context& context, const char* label, std::span<const CopyPlan> 
   }
   if (alignment == 4) return launch<GatherGrains<std::uint32_t>>(context, kernel, parts);
   if (alignment == 2) return launch<GatherGrains<std::uint16_t>>(context, kernel, parts);
-  if (getenv("D3")) return launch<GatherGrains<std::uint8_t, int, 3>>(context, kernel, parts);
-  if (getenv("D6")) return launch<GatherGrains<std::uint8_t, int, 6>>(context, kernel, parts);
+
   launch<GatherGrains<std::uint8_t>>(context, kernel, parts);
 }
 

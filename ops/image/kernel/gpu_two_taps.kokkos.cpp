@@ -57,8 +57,7 @@ struct GatherTaps {
     // fuller at the end.
     const Index column_bytes = std::abs(job.x.from_stride) * size_of(program.from) * job.x.filter.from() /
                                std::max(job.x.filter.to(), 1);
-    thread_rows = std::min(
-        most_rows, column_bytes > 3 ? (getenv("ROWS") ? atoi(getenv("ROWS")) : 16) : most_thread_rows);
+    thread_rows = std::min(most_rows, column_bytes > 3 ? 12 : most_thread_rows);
     while (neighbours > 1 && neighbours * column_bytes > 48) neighbours /= 2;
     while (column_bits > 5 && round_up(job.x.length, 1 << column_bits) - job.x.length > job.x.length / 16)
       --column_bits;

@@ -101,6 +101,17 @@ TEST_P(Flip, MatchesTheReferenceOnPermutedAndSteppedViews) {
   }
 }
 
+TEST_P(Flip, MirrorsPixelsOfEverySizeAtEveryShortWidth) {
+  Random random(4);
+  for (Index channels = 1; channels <= 17; ++channels) {
+    for (const Index width : {1, 2, 3, 4, 5, 7, 9, 15, 16, 17, 22, 32, 48, 80}) {
+      const Tensor input = random_tensor(random, DType::u8, {11, width, channels});
+      ASSERT_TRUE(is_close(run("flip", {input}, {{"axes", 1}})[0], reference_flip(input, {1})))
+          << width << "x" << channels;
+    }
+  }
+}
+
 TEST_P(Flip, FlipsARaggedBatchOfImagesInOneLaunch) {
   Random random(3);
   for (const Index channels : {1, 3, 4, 5}) {
