@@ -44,6 +44,10 @@ std::vector<Case> cases() {
       {"letterbox", "frames", frames, {{"size", 640}}},
       {"max_pool", "maps", maps, {{"kernel", 3}, {"stride", 2}, {"pad", 1}}},
       {"max_pool", "volumes_with_indices", volumes, {{"kernel", 2}, {"pad", 1}}, 2},
+      {"nms",
+       "dense_scores",
+       {Tensor::describe(DType::f32, {16, 8400, 4}), Tensor::describe(DType::f32, {16, 8400, 80})},
+       {{"score_threshold", 3.95}}},
       {"normalize", "planes", planes, {{"mean", Value::list({0.5, 0.4, 0.3})}, {"std", 0.25}}},
       {"pad", "frames", frames, {{"multiple_of", 32}}},
       {"random_flip", "frames", frames},
@@ -53,10 +57,13 @@ std::vector<Case> cases() {
       {"resize", "cubic", frames, {small, {"interpolation", "cubic"}}},
       {"resize", "linear", frames, {small}},
       {"resize", "nearest", frames, {small, {"interpolation", "nearest"}}},
+      {"restore_boxes", "boxes", boxes},
       {"to_tensor", "frames", frames},
       {"transpose", "to_channels_last", planes, {{"layout", "NHWC"}}},
       {"xyxy2xywh", "boxes", boxes},
       {"yolo_box", "head", head, {anchors, {"class_num", 80}, {"downsample_ratio", 8}}},
+      {"yolo_decode", "v5", input(DType::f32, {16, 25200, 85}, ""), {{"format", "v5"}}},
+      {"yolo_decode", "v8", input(DType::f32, {16, 84, 8400}, ""), {{"format", "v8"}}},
   };
 }
 

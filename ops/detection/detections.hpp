@@ -6,8 +6,7 @@
 
 namespace foveal {
 
-/// One row. The box is in the frame that the sample's geometry describes, with x1 <= x2 and y1 <= y2 unless
-/// nms was given it otherwise.
+/// One row. The box is in the frame that the sample's geometry describes, with x1 <= x2 and y1 <= y2.
 struct alignas(4) Detection {
   float image;
   float x1, y1, x2, y2;
@@ -21,6 +20,9 @@ inline constexpr Index detection_width = sizeof(Detection) / sizeof(float);
 /// Throws UsageError unless the sample holds detections.
 void require_detections(const Sample& sample);
 
+/// Throws UsageError if the sample is known to hold boxes in another format.
+void require_corners(const Sample& sample);
+
 /// Throws UsageError unless the sample's positions can be taken back to its source.
 void require_known_frame(const Sample& sample);
 
@@ -30,13 +32,13 @@ inline std::span<const Detection> detections_of(const Tensor& tensor, Index imag
   return {reinterpret_cast<const Detection*>(rows.data()), rows.size() / detection_width};
 }
 
-/// Takes the two ends of a box along one axis to the source, the lesser first.
+/// Takes the two ends of a box along one axis to the source. A flip makes them change places.
 template <class Real>
 FOVEAL_FUNCTION void span_to_source(const AxisMap& map, Real& low, Real& high) {
   const auto a = static_cast<Real>(map.to_source(low));
   const auto b = static_cast<Real>(map.to_source(high));
-  low = b < a ? b : a;
-  high = b < a ? a : b;
+  low = map.scale < 0 ? b : a;
+  high = map.scale < 0 ? a : b;
 }
 
 /// What restore_boxes makes of a detection, without clipping.

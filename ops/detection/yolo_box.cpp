@@ -194,13 +194,44 @@ void YoloBox::check_sizes(Inputs inputs) const {
   }
 }
 
+// The geometry of the network's input. A wrong ratio would scale every box, so it is checked where a model
+// has recorded what it saw.
+Geometry YoloBox::frame_of(Inputs inputs) const {
+  Geometry frame = inputs[0].geometry;
+  for (std::size_t head = 0; head < head_count(); ++head) {
+    const Sample& sample = inputs[head];
+    const Index ratio = heads_[head].ratio;
+    for (const auto& [map, cells] : {std::pair(sample.geometry.y, rows_of(sample.tensor)),
+                                     std::pair(sample.geometry.x, sample.tensor.shape.back())}) {
+      if (map.model_length != 0 && std::abs(cells * ratio - map.model_length) >= ratio) {
+        throw ParameterError(
+            "downsample_ratio",
+            "head {} of {} has {} cells along {} pixels of the model's input, which does not fit a "
+            "downsample_ratio of {}; check the order of the heads",
+            head + 1, sample.name(), cells, map.model_length, ratio);
+      }
+      if (map.model_length == 0 && map.source_length != 0)
+        frame.lost = "the heads were resized, cropped, padded, flipped or pooled";
+    }
+    if (sample.geometry.lost != nullptr) frame.lost = sample.geometry.lost;
+  }
+  const Tensor& first = inputs[0].tensor;
+  if (inputs.size() == head_count())
+    frame.enter_model(rows_of(first) * heads_[0].ratio, first.shape.back() * heads_[0].ratio);
+  return frame;
+}
+
 void YoloBox::infer(Inputs inputs, Outputs outputs) const {
   Index entries = 0;
   for (std::size_t head = 0; head < head_count(); ++head) entries += entries_of(inputs, head);
+  Geometry geometry = frame_of(inputs);
   if (inputs.size() > head_count()) {
     check_sizes(inputs);
-    for (std::size_t port = 0; port < outputs.size(); ++port) outputs[port].geometry = {};
+    geometry = geometry.in_source();
+    if (geometry.lost == nullptr) geometry.lost = inputs[head_count()].geometry.lost;
   }
+  for (std::size_t port = 0; port < outputs.size(); ++port) outputs[port].geometry = geometry;
+  outputs[0].geometry.box_format = BoxFormat::xyxy;
   const Tensor& first = inputs[0].tensor;
   const auto rows = [&](DType dtype, Index width) {
     return Tensor::describe(dtype,
@@ -250,9 +281,7 @@ template std::vector<YoloHead<float>> YoloBox::heads(Context&, Inputs) const;
 template std::vector<YoloHead<double>> YoloBox::heads(Context&, Inputs) const;
 
 void YoloBox::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const {
-  with_type(inputs[0][0].tensor.dtype, [&]<class T>(T) {
-    if constexpr (!std::is_integral_v<T>) decode<T>(*this, context, inputs, outputs);
-  });
+  with_float_type(inputs[0][0].tensor.dtype, [&]<class T>(T) { decode<T>(*this, context, inputs, outputs); });
 }
 
 }  // namespace foveal

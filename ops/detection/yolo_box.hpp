@@ -28,6 +28,7 @@ class YoloBox : public Op {
 
   Index entries_of(Inputs inputs, std::size_t head) const;
   void check_sizes(Inputs inputs) const;
+  Geometry frame_of(Inputs inputs) const;
 
   std::vector<HeadSettings> heads_;
   std::tuple<std::vector<float>, std::vector<double>> anchors_;  // of all heads, in cells

@@ -5,7 +5,7 @@
 #include "backends/divisor.hpp"
 #include "backends/exponential.hpp"
 #include "backends/pack.hpp"
-#include "core/dtype.hpp"
+#include "ops/detection/element.hpp"
 
 namespace foveal {
 
@@ -122,26 +122,12 @@ struct YoloHead {
   }
 
  private:
-  struct ReadSize {
-    const void* sizes;
-    Index position;
-
-    template <class Stored>
-    FOVEAL_FUNCTION Real operator()(Stored /*type*/) const {
-      if constexpr (std::is_integral_v<Stored>) {
-        return static_cast<Real>(static_cast<const Stored*>(sizes)[position]);
-      } else {
-        return 0;  // the shape rule refuses floats
-      }
-    }
-  };
-
   FOVEAL_FUNCTION YoloAxis<Real> axis(int grid_length, Real anchor_length, Index size_position) const {
     constexpr Real infinity = std::numeric_limits<Real>::infinity();
     Real cell_length = ratio;
     Real image_length = static_cast<Real>(grid_length) * ratio;
     if (sizes != nullptr) {
-      image_length = with_type(size_dtype, ReadSize{sizes, size_position});
+      image_length = load_as<Real>(size_dtype, sizes, size_position);
       cell_length = image_length / static_cast<Real>(grid_length);
     }
     return {cell_length, anchor_length * cell_length, rule.clip ? 0 : -infinity,

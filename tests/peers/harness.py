@@ -33,13 +33,18 @@ class Foveal:
         if ended.returncode:
             raise RuntimeError(f"foveal {command} ended with {ended.returncode}: {ended.stderr.strip()}")
 
-    def op(self, name: str, array: Array, layout: str = "", outputs: int = 1, **values: Any) -> list[Array]:
+    def op(
+        self, name: str, inputs: Array | list[Array], layout: str = "", outputs: int = 1, **values: Any
+    ) -> list[Array]:
+        arrays = inputs if isinstance(inputs, list) else [inputs]
         with tempfile.TemporaryDirectory() as scratch:
-            source, *results = (Path(scratch, f"{number}.npy") for number in range(1 + outputs))
-            np.save(source, array)
+            files = [Path(scratch, f"{number}.npy") for number in range(len(arrays) + outputs)]
+            sources, results = files[: len(arrays)], files[len(arrays) :]
+            for source, array in zip(sources, arrays, strict=True):
+                np.save(source, array)
             words = [f"{key}={json.dumps(value)}" for key, value in values.items()]
             words += [f"--output={result}" for result in results]
-            self.call("op", name, source, *words, *(["--layout", layout] if layout else []))
+            self.call("op", name, *sources, *words, *(["--layout", layout] if layout else []))
             return [np.load(result) for result in results]
 
     def run(self, steps: list[Step]) -> dict[str, Array]:

@@ -12,6 +12,7 @@ constexpr std::uint8_t poison = 0xfb;
 // A tensor like `model` amid poison, filled from `content` if there is any.
 Tensor guarded(Context& context, const Tensor& model, const void* content, int shift) {
   Tensor tensor = Tensor::describe(model.dtype, model.shape, model.layout);
+  tensor.counted = model.counted;
   const Index start = guard_bytes + Index{shift} * size_of(tensor.dtype);
   std::vector<std::uint8_t> bytes(start + tensor.bytes() + guard_bytes, poison);
   if (content != nullptr) std::memcpy(&bytes[start], content, tensor.bytes());

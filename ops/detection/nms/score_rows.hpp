@@ -1,0 +1,147 @@
+// Boxes and scores that lie at fixed strides, as a source of candidates (candidates.hpp): the inputs of nms,
+// or any output that yolo_decode knows.
+#pragma once
+
+#include "backends/exponential.hpp"
+#include "ops/detection/element.hpp"
+#include "ops/detection/nms/candidates.hpp"
+
+namespace foveal::nms {
+
+/// In elements.
+struct RowStrides {
+  Index image;
+  Index entry;
+  Index channel;
+
+  FOVEAL_FUNCTION Index at(Index image_number, int entry_number) const {
+    return image_number * image + entry_number * entry;
+  }
+};
+
+/// One level of a feature pyramid. Its entries are its cells, row by row.
+struct GridLevel {
+  int cells = 0;
+  Divisor columns;
+  float cell_length = 0;
+};
+
+inline constexpr int most_levels = 5;
+
+/// Four numbers an entry, of any dtype, and what they mean.
+struct BoxRows {
+  const void* values;
+  RowStrides strides;
+  DType dtype;
+  bool are_centres = false;  // centre and size, not corners
+  bool on_grid = false;      // centres count cells from their own, and sizes are logarithms
+  GridLevel levels[most_levels]{};
+
+  FOVEAL_FUNCTION Box at(Index image, int entry) const {
+    Box box;
+    FOVEAL_UNROLL
+    for (int i = 0; i < 4; ++i)
+      box[i] = load_as<float>(dtype, values, strides.at(image, entry) + i * strides.channel);
+    if (on_grid) {
+      GridLevel level = levels[0];
+      FOVEAL_UNROLL
+      for (int next = 1; next < most_levels; ++next) {
+        if (entry < level.cells) break;
+        entry -= level.cells;
+        level = levels[next];
+      }
+      const Divisor::Result cell = level.columns.divide(entry);
+      box = {{box[0] + static_cast<float>(cell.remainder), box[1] + static_cast<float>(cell.quotient),
+              exponential(box[2]), exponential(box[3])}};
+      FOVEAL_UNROLL
+      for (float& value : box.values) value *= level.cell_length;
+    }
+    if (!are_centres) return box;
+    return {{box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2, box[1] + box[3] / 2}};
+  }
+};
+
+enum class Scoring : std::uint8_t {
+  plain,       // a score for each class
+  objectness,  // one channel before them multiplies each
+  labelled     // one score, and then its class
+};
+
+template <class T>
+struct ScoreRows {
+  using Real = RealOf<T>;
+
+  BoxRows boxes;
+  const T* values;  // the first score of the first entry
+  RowStrides strides;
+  int entry_count;
+  int classes;
+  Scoring scoring = Scoring::plain;
+
+  FOVEAL_FUNCTION int entries() const { return entry_count; }
+  FOVEAL_FUNCTION int first_entry() const { return 0; }
+  bool has_adjacent_classes() const { return strides.channel == 1 && scoring == Scoring::plain; }
+
+  void flag(Index image, int first, int count, float threshold, int* __restrict flags) const {
+    const bool by_classes = scoring == Scoring::plain && strides.entry == 1;
+    std::fill_n(flags, count, by_classes ? 0 : 1);
+    for (int label = 0; by_classes && label < classes; ++label) {
+      const T* scores = values + strides.at(image, first) + label * strides.channel;
+      for (int i = 0; i < count; ++i) flags[i] |= widen<float>(scores[i]) > threshold ? 1 : 0;
+    }
+  }
+
+  class Entry {
+   public:
+    FOVEAL_FUNCTION Entry(const ScoreRows& rows, Index image, int entry)
+        : rows_(rows), image_(image), entry_(entry), values_(rows.values + rows.strides.at(image, entry)) {
+      if (rows.scoring == Scoring::plain) return;
+      factor_ = widen<Real>(values_[rows.scoring == Scoring::objectness ? -rows.strides.channel : 0]);
+    }
+
+    FOVEAL_FUNCTION float bound() const { return static_cast<float>(factor_); }
+
+    FOVEAL_FUNCTION Labels labels() const {
+      if (rows_.scoring != Scoring::labelled) return {0, rows_.classes};
+      const auto label = widen<Real>(values_[rows_.strides.channel]);
+      if (!(label >= 0 && label < static_cast<Real>(rows_.classes))) return {0, 0};
+      return {static_cast<int>(label), static_cast<int>(label) + 1};
+    }
+
+    /// Before it is rounded to T; for a class within labels(). A class's probability is kept within [0, 1],
+    /// which makes the objectness a bound.
+    FOVEAL_FUNCTION Real score(int label) const {
+      if (rows_.scoring == Scoring::labelled) return factor_;
+      return weighted(widen<Real>(values_[label * rows_.strides.channel]));
+    }
+
+    FOVEAL_FUNCTION void scores(int first, int step, Scores& scores) const {
+      if (rows_.scoring != Scoring::labelled && rows_.strides.channel * step == 1 &&
+          first + scores_at_once <= rows_.classes) {
+        FOVEAL_UNROLL
+        for (int k = 0; k < scores_at_once; ++k)
+          scores[k] = as_stored<T>(weighted(widen<Real>(values_[first + k])));
+        return;
+      }
+      FOVEAL_UNROLL
+      for (int k = 0; k < scores_at_once; ++k)
+        scores[k] = as_stored<T>(score(lesser(first + k * step, rows_.classes - 1)));
+    }
+
+    FOVEAL_FUNCTION Box box() const { return rows_.boxes.at(image_, entry_); }
+
+   private:
+    FOVEAL_FUNCTION Real weighted(Real value) const {
+      const Real product = factor_ * clamped<Real>(value, 0, 1);
+      return rows_.scoring == Scoring::plain ? value : product;
+    }
+
+    const ScoreRows& rows_;
+    Index image_;
+    int entry_;
+    const T* values_;
+    Real factor_ = std::numeric_limits<Real>::infinity();
+  };
+};
+
+}  // namespace foveal::nms
