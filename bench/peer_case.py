@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+import detection_data
 import torch
 from rows import Row
 
@@ -32,7 +33,11 @@ class Case:
         self.gpu = device != "cpu"
         self.pool = pool
         self.result_dtype = DTYPES[row.values.get("dtype", "f32")]
-        if row.ragged:
+        if row.candidates:
+            self.inputs = [torch.from_numpy(array).to(device) for array in detection_data.inputs(row)]
+            self.batch = self.inputs[0]
+            self.samples = list(self.batch.split(1))
+        elif row.ragged:
             lengths = [{"N": 1, "H": height, "W": width} for height, width in sizes]
             self.batch = None
             self.samples = [

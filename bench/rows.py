@@ -36,6 +36,7 @@ class Row:
     values: dict[str, Any] = field(default_factory=dict)  # the op's parameters, or the pipeline's variables
     target: Target | None = None
     outputs: int | None = None
+    candidates: int = 0  # for NMS, an image; detection_data.py then makes the input
     ragged: bool = False
     back_to_back: bool = False  # wall time a call, over many calls by name
     one_thread: bool = False
@@ -59,6 +60,7 @@ class Row:
     def name(self) -> str:
         words = [self.job, *(word for word in self.assignments if "[" not in word)]
         words += ["with indices" if self.outputs == 2 else "", self.dtype, self.layout, self.dimensions]
+        words += [f"{self.candidates} candidates" if self.candidates else ""]
         words += [
             flag.replace("_", " ")
             for flag in ("ragged", "back_to_back", "one_thread", "whole_run")

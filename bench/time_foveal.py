@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import detection_data
 import numpy as np
 from PIL import Image
 from rows import Result, Row, brief
@@ -18,8 +19,19 @@ from workloads import unread_bytes
 PIPELINES = Path(__file__).resolve().parent / "pipelines"
 
 
-def case_line(row: Row) -> str:
-    words = [row.job, *row.assignments, "--shape", row.dimensions, "--dtype", row.dtype]
+def input_words(row: Row, scratch: Path) -> list[str]:
+    if not row.candidates:
+        return ["--shape", row.dimensions, "--dtype", row.dtype]
+    words = []
+    for port, array in enumerate(detection_data.inputs(row)):
+        file = scratch / f"{row.stem}_{row.dimensions}_{port}.npy"
+        np.save(file, array)
+        words += ["--input", f'"{file}"']
+    return words
+
+
+def case_line(row: Row, scratch: Path) -> str:
+    words = [row.job, *row.assignments, *input_words(row, scratch)]
     words += ["--layout", row.layout] if row.layout else []
     words += ["--outputs", str(row.outputs)] if row.outputs else []
     words += ["--ragged"] if row.ragged else []
@@ -61,7 +73,8 @@ class Foveal:
             try:
                 if result.row.whole_run:
                     result.seconds = self.time_whole_run(result.row)
-                elif result.seconds and result.report["bytes"] > 1000:  # or else it is all overhead
+                # A tiny call is all overhead, and what NMS must read depends on the data.
+                elif result.seconds and result.report["bytes"] > 1000 and not result.row.candidates:
                     self.find_floor(result)
             except RuntimeError as error:
                 result.error = brief(error)
@@ -70,7 +83,7 @@ class Foveal:
     def run_cases(self, pending: list[Result]) -> None:
         """One process takes them all off the list, unless one of them brings it down."""
         cases = self.scratch / "cases.txt"
-        cases.write_text("".join(case_line(result.row) + "\n" for result in pending))
+        cases.write_text("".join(case_line(result.row, self.scratch) + "\n" for result in pending))
         with self.start("bench", "--cases", cases, "--json", *(["--check"] if self.check else [])) as process:
             for line in process.stdout or ():
                 record(pending.pop(0), json.loads(line))

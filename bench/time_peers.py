@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cv2
+import detection_peers
 import opencv_peers
 import torch
 import torch_peers
@@ -70,7 +71,9 @@ class Peers:
     def compile(self, rows: list[Row], most_seconds: float) -> None:
         """Compiles in other processes, all at once. This one then finds the kernels in Inductor's cache."""
         self.compiles = True
-        rows = [row for row in rows if row.with_peers and not row.ragged and not row.back_to_back]
+        rows = [
+            row for row in rows if row.with_peers and not (row.ragged or row.back_to_back or row.candidates)
+        ]
         if not rows:
             return
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
@@ -92,7 +95,8 @@ class Peers:
         row = result.row
         if not row.with_peers or (row.ragged and not result.sizes):
             return
-        modules = {"PyTorch": torch_peers} | ({"OpenCV": opencv_peers} if self.device == "cpu" else {})
+        modules = {"PyTorch": detection_peers if row.candidates else torch_peers}
+        modules |= {"OpenCV": opencv_peers} if self.device == "cpu" else {}
         for peer, module in modules.items():
             try:
                 for form in self.forms(result, module):

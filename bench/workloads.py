@@ -51,6 +51,17 @@ def kernel_rows(gpu: bool) -> list[Row]:
     ]
 
 
+def detection_rows(gpu: bool) -> list[Row]:
+    over_peer = Target(speedup=20 if gpu else 5, over="torchvision")
+    fused = Target(seconds=100e-6) if gpu else over_peer
+    return [
+        Row("nms", "f32", (32, 300, 80), target=over_peer, candidates=300),
+        Row("nms", "f32", (32, 5000, 80), target=over_peer, candidates=5000),
+        Row("detect.yaml", "f32", (32, 255, 80, 80), "NCHW", target=fused, candidates=300),
+        Row("detect_v8.yaml", "f32", (32, 84, 8400), target=over_peer, candidates=300),
+    ]
+
+
 def other_scales(letterbox: Row, gpu: bool) -> list[Row]:
     assert letterbox.target
     row = replace(letterbox, target=Target(1.6) if gpu else letterbox.target.relaxed(NEIGHBOUR_ALLOWANCE))
@@ -105,7 +116,7 @@ def neighbours(row: Row) -> Iterator[Row]:
 def all_rows(gpu: bool, with_neighbours: bool) -> list[Row]:
     kernels = kernel_rows(gpu)
     letterbox = next(row for row in kernels if row.stem == "letterbox")
-    rows = [*kernels, *other_scales(letterbox, gpu), *small_rows(gpu)]
+    rows = [*kernels, *other_scales(letterbox, gpu), *detection_rows(gpu), *small_rows(gpu)]
     if with_neighbours:
         rows += [neighbour for row in kernels for neighbour in neighbours(row)]
     return rows

@@ -19,6 +19,7 @@ void declare(CommandLine& line, BenchCase& options) {
   line.repeatable("--shape", "8x3x64x64", options.shapes, "Once for each input");
   line.repeatable("--dtype", "DTYPE", options.dtypes, "Once, or once a shape [f32, or the reader's]");
   line.repeatable("--layout", "LETTERS", options.layouts, "Once, or once a shape");
+  line.repeatable("--input", "FILE.npy", options.files, "Once for each input, to time it on this data");
   line.option("--outputs", "N", options.outputs, "How many of the op's outputs to compute");
   line.flag("--ragged", options.ragged, "Split N into samples whose H and W vary by up to 25%");
   line.flag("--no-fuse", options.no_fuse, "Run each step of a pipeline on its own");

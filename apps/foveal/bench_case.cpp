@@ -41,6 +41,39 @@ Tensor typed_input(const BenchCase& options, std::size_t i, DType usual_dtype) {
   return Tensor::describe(dtype.empty() ? usual_dtype : parse_dtype(dtype), shape, layout);
 }
 
+// The options, with a --shape and a --dtype for each --input.
+BenchCase with_shapes_of_files(BenchCase options) {
+  if (options.files.empty()) return options;
+  if (!options.shapes.empty() || !options.dtypes.empty() || options.ragged) {
+    throw UsageError("--input takes the place of --shape, --dtype and --ragged");
+  }
+  for (const std::string& file : options.files) {
+    try {
+      options.arrays.push_back(read_npy_file(file, Context::of(Backend::serial)));
+    } catch (const InputError& error) {
+      throw UsageError("{}: {}", file, error.what());
+    }
+    options.shapes.push_back(to_string(options.arrays.back().shape));
+    options.dtypes.emplace_back(name_of(options.arrays.back().dtype));
+  }
+  return options;
+}
+
+// The i-th input, with data: its file's, or random.
+Batch filled(const BenchCase& options, std::size_t i, Batch batch) {
+  if (i >= options.arrays.size()) return random_like(batch, i + 1);
+  Tensor whole = options.arrays[i];
+  const int samples_axis = typed_input(options, i, whole.dtype).layout.find('N');
+  if (batch.size() > 1 && samples_axis > 0) throw UsageError("with --input, N must be the first axis");
+  whole = dense_in(Context::of(Backend::serial), Memory::host, whole);
+  auto* next = whole.as<std::byte>();
+  for (Sample& sample : batch) {
+    sample.tensor.owner = whole.owner;
+    sample.tensor.data = std::exchange(next, next + sample.tensor.bytes());
+  }
+  return batch;
+}
+
 Batches moved(Context& context, Memory memory, Batches batches) {
   for (Batch& batch : batches) {
     Context& mover = batch[0].tensor.memory == Memory::device ? choose_context({}, Memory::device) : context;
@@ -75,7 +108,7 @@ Workload op_workload(const BenchCase& options) {
   Workload work{.used_inputs = inputs.size(), .outputs = infer_outputs(*op, inputs, output_count)};
   Context& context = choose_context(options.backend);
   work.context = &context;
-  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = random_like(inputs[i], i + 1);
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = filled(options, i, inputs[i]);
   work.inputs = inputs;
   for (Batch& batch : work.outputs) {
     // Pooled memory may hold an earlier case's results, which would hide elements that are never written.
@@ -150,7 +183,7 @@ Workload pipeline_workload(const BenchCase& options) {
   Workload work{&plan->context(), pipeline_inputs(options, graph)};
   plan->infer(work.inputs);
   for (std::size_t i = 0; i < work.inputs.size(); ++i) {
-    work.inputs[i] = random_like(work.inputs[i], i + 1);
+    work.inputs[i] = filled(options, i, work.inputs[i]);
     for (const Group& group : plan->groups()) {
       if (std::ranges::count(group.inputs, graph.sources[i]) > 0) work.used_inputs = i + 1;
     }
@@ -237,7 +270,8 @@ void save(const std::filesystem::path& folder, std::string_view kind, std::span<
 
 }  // namespace
 
-BenchResult measure(const BenchCase& options) {
+BenchResult measure(const BenchCase& given) {
+  const BenchCase options = with_shapes_of_files(given);
   if (options.name.empty() || options.shapes.empty()) {
     throw UsageError("bench needs an op or a pipeline, and a --shape; see `foveal bench --help`");
   }

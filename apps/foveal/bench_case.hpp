@@ -3,6 +3,7 @@
 
 #include "apps/foveal/commands.hpp"
 #include "backends/trace.hpp"
+#include "core/tensor.hpp"
 
 namespace foveal::command {
 
@@ -13,6 +14,8 @@ struct BenchCase {
   Words shapes;
   Words dtypes;
   Words layouts;
+  Words files;
+  std::vector<Tensor> arrays;  // what the files hold, once they are read
   std::optional<std::string> outputs;
   std::optional<std::string> warmup;
   std::optional<std::string> repeat;
@@ -43,6 +46,6 @@ struct BenchResult {
 };
 
 /// Throws UsageError.
-BenchResult measure(const BenchCase& options);
+BenchResult measure(const BenchCase& given);
 
 }  // namespace foveal::command
