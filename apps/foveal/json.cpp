@@ -56,6 +56,7 @@ std::string to_json(const RunRecord& record) {
   json["error"] = record.error.empty() ? Json() : Json(record.error);
   json["inputs"] = record.report.inputs;
   json["done"] = record.report.done;
+  json["images_cut"] = record.report.images_cut;
   json["skipped"] = Json::array();
   for (const Failure& failure : record.report.skipped) {
     Json& entry = json["skipped"].emplace_back();

@@ -1,4 +1,8 @@
 // foveal run: runs a pipeline over its files.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <chrono>
 
 #include "apps/foveal/json.hpp"
@@ -50,6 +54,31 @@ class SkipLog {
   std::size_t named_ = 0;
 };
 
+// Results on standard output must stay valid, so no summary may follow them.
+bool is_standard_output(const fs::path& file) {
+  struct stat named{};
+  struct stat output{};
+  return is_stream(file) && stat(file.c_str(), &named) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
+         named.st_dev == output.st_dev && named.st_ino == output.st_ino;
+}
+
+bool writes_to_standard_output(const Step& step) {
+  return step.writer && is_standard_output(step.writer->common_destination({}).value_or(""));
+}
+
+void print_summary(const RunRecord& record) {
+  const RunReport& report = record.report;
+  fmt::print("{} of {} input{} done{} in {:.2f} s on {}", report.done, report.inputs,
+             report.inputs == 1 ? "" : "s",
+             report.skipped.empty() ? "" : fmt::format(", {} skipped,", report.skipped.size()),
+             record.seconds, name_of(*record.backend));
+  if (report.images_cut > 0) {
+    fmt::print("; {} image{} cut by max_detections or max_per_class", report.images_cut,
+               report.images_cut == 1 ? "" : "s");
+  }
+  fmt::print("\n");
+}
+
 }  // namespace
 
 Exit run(const Words& words) {
@@ -76,12 +105,14 @@ Exit run(const Words& words) {
   }
 
   const RunReport& report = record.report;
+  bool output_is_taken = is_standard_output(report_file.value_or(""));
   SkipLog log(report);
   record.options.on_failure = [&log](const Failure&) { log.update(); };
   const auto start = std::chrono::steady_clock::now();
   try {
     const Plan plan(load_pipeline(record.pipeline, assignments(variables)), {!no_fuse, line.backend()});
     record.backend = plan.context().backend();
+    output_is_taken = output_is_taken || std::ranges::any_of(plan.graph().steps, writes_to_standard_output);
     run_pipeline(plan, record.options, record.report);
     if (!report.skipped.empty()) record.exit = Exit::inputs_skipped;
   } catch (const std::exception& error) {
@@ -94,13 +125,7 @@ Exit run(const Words& words) {
   log.name_all();
   if (record.exit == Exit::failed) complain(record.error);
   if (report_file) write_file_atomically(*report_file, {to_json(record)});
-  // A report on standard output must stay valid JSON.
-  if (record.backend && !report_file.value_or("").starts_with("/dev/")) {
-    fmt::print("{} of {} input{} done{} in {:.2f} s on {}\n", report.done, report.inputs,
-               report.inputs == 1 ? "" : "s",
-               report.skipped.empty() ? "" : fmt::format(", {} skipped,", report.skipped.size()),
-               record.seconds, name_of(*record.backend));
-  }
+  if (record.backend && !output_is_taken) print_summary(record);
   return record.exit;
 }
 

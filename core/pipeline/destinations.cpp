@@ -22,13 +22,17 @@ class EntryNames {
   std::unordered_map<std::string, fs::path> folders_;
 };
 
+// The source is null for a file that all of them share.
 template <class Body>
-void for_each_destination(const Graph& graph, std::span<const Source> sources, const Body& body) {
+void for_each_destination(const Graph& graph, std::span<const Source> sources, Shard shard,
+                          const Body& body) {
   for (const Step& step : graph.steps) {
     if (!step.writer) continue;
     for (const Source& source : sources) {
-      if (const auto destination = step.writer->destination(source)) body(step, source, *destination);
+      if (const auto destination = step.writer->destination(source)) body(step, &source, *destination);
     }
+    const auto common = step.writer->common_destination(shard);
+    if (common && !is_stream(*common)) body(step, nullptr, *common);
   }
 }
 
@@ -48,8 +52,23 @@ fs::path real_folder_of(const fs::path& file) {
   return folder;
 }
 
+// /dev/stdout is a link, and leads to a regular file when the shell redirects it.
+bool is_stream(const fs::path& file) {
+  std::error_code absent;
+  const fs::file_status entry = fs::symlink_status(file, absent);
+  if (!fs::is_symlink(entry)) return fs::is_other(entry);
+  return fs::is_other(file, absent) || file.parent_path() == "/dev" || file.parent_path() == "/dev/fd";
+}
+
 void check_destinations_distinct(const Graph& graph, std::span<const Source> sources,
-                                 std::span<const fs::path> others) {
+                                 std::span<const fs::path> others, Shard shard) {
+  for (const Step& step : graph.steps) {
+    try {
+      if (step.writer) step.writer->check_sources(sources);
+    } catch (const UsageError& error) {
+      throw UsageError("{}: {}", step.where, error.what());
+    }
+  }
   struct Claim {
     const Source* source;
     const Step* writer;  // none for the input itself
@@ -64,8 +83,8 @@ void check_destinations_distinct(const Graph& graph, std::span<const Source> sou
     }
   }
   for_each_destination(
-      graph, sources, [&](const Step& step, const Source& source, const fs::path& destination) {
-        const auto [entry, is_new] = claims.try_emplace(entry_name(destination), Claim{&source, &step});
+      graph, sources, shard, [&](const Step& step, const Source* source, const fs::path& destination) {
+        const auto [entry, is_new] = claims.try_emplace(entry_name(destination), Claim{source, &step});
         if (is_new) return;
         const Claim& earlier = entry->second;
         if (earlier.writer == nullptr) {
@@ -73,12 +92,21 @@ void check_destinations_distinct(const Graph& graph, std::span<const Source> sou
                            destination.string());
         }
         if (earlier.writer != &step) {
-          throw UsageError("{}: an earlier step also writes {}; give each writer its own folder", step.where,
+          throw UsageError("{}: an earlier step also writes {}; give each writer its own path", step.where,
                            destination.string());
         }
         throw UsageError("{}: {} and {} would both be written to {}; rename one of them", step.where,
-                         earlier.source->name, source.name, destination.string());
+                         earlier.source->name, source->name, destination.string());
       });
+  // A common file gets its name last, and would find a folder there only when all the work is done.
+  for_each_destination(graph, {}, shard, [&](const Step& step, const Source*, const fs::path& destination) {
+    const std::string as_folder = entry_name(destination) + '/';
+    for (const auto& claim : claims) {
+      if (!claim.first.starts_with(as_folder)) continue;
+      throw UsageError("{}: {} is also the folder of another step's results; give each writer its own path",
+                       step.where, destination.string());
+    }
+  });
   for (const fs::path& file : others) {
     const auto entry = claims.find(entry_name(file));
     if (entry == claims.end()) continue;
@@ -87,13 +115,15 @@ void check_destinations_distinct(const Graph& graph, std::span<const Source> sou
   }
 }
 
-void check_destinations_new(const Graph& graph, std::span<const Source> sources) {
-  for_each_destination(graph, sources, [](const Step& step, const Source&, const fs::path& destination) {
-    if (fs::exists(fs::symlink_status(destination))) {
-      throw UsageError("{}: {} exists already; pass --overwrite to replace it, or write to another folder",
-                       step.where, destination.string());
-    }
-  });
+void check_destinations_new(const Graph& graph, std::span<const Source> sources, Shard shard) {
+  for_each_destination(
+      graph, sources, shard, [](const Step& step, const Source*, const fs::path& destination) {
+        if (fs::exists(fs::symlink_status(destination))) {
+          throw UsageError(
+              "{}: {} exists already; pass --overwrite to replace it, or write to another folder", step.where,
+              destination.string());
+        }
+      });
 }
 
 }  // namespace foveal

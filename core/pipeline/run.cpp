@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/counted_rows.hpp"
 #include "core/dispatcher.hpp"
 #include "core/error.hpp"
 #include "core/pipeline/destinations.hpp"
@@ -55,6 +56,15 @@ void join(std::vector<std::vector<Batch>>& batches, std::vector<Batch> ports) {
   batches.push_back(std::move(ports));
 }
 
+template <class Body>
+void for_each_writer(const Graph& graph, const Body& body) {
+  for (const Step& step : graph.steps) {
+    if (step.writer) body(*step.writer);
+  }
+}
+
+Shard shard_of(const RunOptions& options) { return {options.shard, options.shard_count}; }
+
 std::vector<Source> sources_to_do(const Graph& graph, const RunOptions& options) {
   const Step& first = graph.steps.front();
   if (!first.reader) throw UsageError("{}: a pipeline must start with a reader", first.where);
@@ -67,44 +77,76 @@ std::vector<Source> sources_to_do(const Graph& graph, const RunOptions& options)
   } catch (const UsageError& error) {
     throw UsageError("{}: {}", first.where, error.what());
   }
-  check_destinations_distinct(graph, all, options.other_outputs);
+  check_destinations_distinct(graph, all, options.other_outputs, shard_of(options));
   const Index count = std::min(std::ssize(all), options.limit.value_or(std::ssize(all)));
   std::vector<Source> own;
   for (Index i = 0; i < count; ++i) {
     if (i % options.shard_count == options.shard) own.push_back(std::move(all[i]));
   }
-  if (!options.overwrite) check_destinations_new(graph, own);
+  if (!options.overwrite) check_destinations_new(graph, own, shard_of(options));
   return own;
 }
 
-// Each writer's inputs, in host memory.
-std::vector<std::pair<Writer*, std::vector<Batch>>> download(const Plan& plan, const Values& values) {
+// What the host needs of a batch, in its memory.
+struct Results {
   std::vector<std::pair<Writer*, std::vector<Batch>>> writes;
-  for (const Step& step : plan.graph().steps) {
-    if (!step.writer) continue;
-    std::vector<Batch> inputs = select(values, step.inputs);
-    for (Batch& batch : inputs)
+  std::vector<Batch> counted;  // as first made, whether or not a writer reads them
+};
+
+Results compute(const Plan& plan, std::vector<Batch> sources) {
+  Values values = plan.values_from(std::move(sources));
+  Values kept(values.size());
+  const auto is_counted = [&](int value) {
+    return !values[value].empty() && values[value][0].tensor.counted;
+  };
+  std::vector<int> counted;
+  for (std::size_t number = 0; number < plan.groups().size(); ++number) {
+    const Group& group = plan.groups()[number];
+    const bool passes_counts_on = std::ranges::any_of(group.inputs, is_counted);
+    plan.execute_group(number, values);
+    for (const int value : group.outputs) {
+      if (passes_counts_on || !is_counted(value)) continue;
+      counted.push_back(value);
+      kept[value] = values[value];
+    }
+  }
+  for (const int value : counted) values[value] = std::move(kept[value]);
+
+  const auto on_host = [&](const std::vector<int>& numbers) {
+    for (const int value : numbers) {
+      Batch& batch = values[value];
       batch = dense_in(choose_context({}, batch[0].tensor.memory), Memory::host, batch);
-    writes.emplace_back(step.writer.get(), std::move(inputs));
+    }
+    return select(values, numbers);
+  };
+  Results results{{}, on_host(counted)};
+  for (const Step& step : plan.graph().steps) {
+    if (step.writer) results.writes.emplace_back(step.writer.get(), on_host(step.inputs));
   }
   plan.context().wait();
-  return writes;
+  return results;
 }
 
 void process(const Plan& plan, std::vector<Batch> sources, RunReport& report) {
   const auto count = std::ssize(sources.front());
-  std::vector<std::pair<Writer*, std::vector<Batch>>> writes;
+  Results results;
   {
     const Timer timer(report.compute_seconds);
-    writes = download(plan, plan.execute(std::move(sources)));
+    results = compute(plan, std::move(sources));
   }
-  if (!writes.empty()) {
+  if (!results.writes.empty()) {
     const Timer timer(report.write_seconds);
     plan.context().run_tasks({"foveal::write", "one task a sample"}, count, [&](Index sample) {
-      for (const auto& [writer, inputs] : writes) writer->write({inputs, static_cast<std::size_t>(sample)});
+      for (const auto& [writer, inputs] : results.writes)
+        writer->write({inputs, static_cast<std::size_t>(sample)});
     });
   }
   report.done += count;
+  for (Index sample = 0; sample < count; ++sample) {
+    Index cut = 0;
+    for (const Batch& batch : results.counted) cut = std::max(cut, images_cut(batch[sample].tensor));
+    report.images_cut += cut;
+  }
 }
 
 }  // namespace
@@ -119,7 +161,7 @@ std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const S
     if (loaded[i].problem.empty()) {
       join(batches, std::move(loaded[i].ports));
     } else {
-      on_failure({sources[i].name, loaded[i].problem}, loaded[i].is_misfit);
+      on_failure({sources[i].name, loaded[i].problem, i}, loaded[i].is_misfit);
     }
   }
   return batches;
@@ -132,6 +174,8 @@ void refuse_all_inputs(const std::string& reason) {
 void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report) {
   const std::vector<Source> sources = sources_to_do(plan.graph(), options);
   report.inputs = std::ssize(sources);
+  for_each_writer(plan.graph(), [&](Writer& writer) { writer.begin(sources, shard_of(options)); });
+  std::span<const Source> part;
   std::optional<std::string> first_misfit;
   const auto skip = [&](const Failure& failure, bool was_read) {
     if (was_read && !first_misfit) first_misfit = failure.reason;
@@ -139,6 +183,7 @@ void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report
       throw std::runtime_error(fmt::format("{}: {} (on_error is stop)", failure.name, failure.reason));
     }
     report.skipped.push_back(failure);
+    for_each_writer(plan.graph(), [&](Writer& writer) { writer.skip(part[failure.place], failure.reason); });
     if (options.on_failure) options.on_failure(failure);
   };
 
@@ -146,8 +191,8 @@ void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report
     std::vector<std::vector<Batch>> batches;
     {
       const Timer timer(report.read_seconds);
-      batches = read_batches(
-          plan, std::span(sources).subspan(start, std::min(plan.batch_size(), report.inputs - start)), skip);
+      part = std::span(sources).subspan(start, std::min(plan.batch_size(), report.inputs - start));
+      batches = read_batches(plan, part, skip);
     }
     try {
       for (std::vector<Batch>& batch : batches) process(plan, std::move(batch), report);
@@ -157,6 +202,8 @@ void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report
     }
   }
   if (report.done == 0 && first_misfit) refuse_all_inputs(*first_misfit);
+  const Timer timer(report.write_seconds);
+  for_each_writer(plan.graph(), [](Writer& writer) { writer.finish(); });
 }
 
 }  // namespace foveal

@@ -8,6 +8,7 @@ namespace foveal {
 struct Failure {
   std::string name;  // the input's
   std::string reason;
+  std::size_t place = 0;  // among the sources that read_batches was given
 };
 
 struct RunOptions {
@@ -22,6 +23,7 @@ struct RunOptions {
 struct RunReport {
   Index inputs = 0;  // of this shard
   Index done = 0;
+  Index images_cut = 0;  // whose counted rows a limit cut short
   std::vector<Failure> skipped;
   double read_seconds = 0;
   double compute_seconds = 0;  // with transfers

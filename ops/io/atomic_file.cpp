@@ -7,6 +7,9 @@
 #include <cerrno>
 #include <random>
 #include <system_error>
+#include <utility>
+
+#include "core/pipeline/destinations.hpp"
 
 namespace foveal {
 namespace {
@@ -15,28 +18,8 @@ namespace fs = std::filesystem;
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
-std::error_code write_all(int descriptor, std::initializer_list<std::string_view> parts) {
-  for (std::string_view part : parts) {
-    while (!part.empty()) {
-      const ssize_t written = write(descriptor, part.data(), part.size());
-      if (written >= 0) {
-        part.remove_prefix(written);
-      } else if (errno != EINTR) {
-        return last_error();
-      }
-    }
-  }
-  return {};
-}
-
-std::error_code open_and_write(const fs::path& file, int flags,
-                               std::initializer_list<std::string_view> parts) {
-  const int descriptor = open(file.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
-  if (descriptor < 0) return last_error();
-  const std::error_code error = write_all(descriptor, parts);
-  // A network file system may report a full disk only here.
-  if (close(descriptor) != 0 && !error) return last_error();
-  return error;
+int open_to_write(const fs::path& file, int flags) {
+  return open(file.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666);
 }
 
 // Random, because process numbers repeat among the nodes that share a folder; and without the final name,
@@ -46,32 +29,57 @@ std::string temporary_name() {
   return fmt::format(".foveal-{:08x}{:08x}.part", random(), random());
 }
 
-// /dev/stdout is a link, and leads to a regular file when the shell redirects it.
-bool is_stream(const fs::path& file) {
-  std::error_code absent;
-  const fs::file_status entry = fs::symlink_status(file, absent);
-  if (!fs::is_symlink(entry)) return fs::is_other(entry);
-  return fs::is_other(file, absent) || file.parent_path() == "/dev" || file.parent_path() == "/dev/fd";
-}
-
-std::error_code replace(const fs::path& file, std::initializer_list<std::string_view> parts) {
-  const fs::path temporary = file.parent_path() / temporary_name();
-  std::error_code error = open_and_write(temporary, O_CREAT | O_EXCL, parts);
-  if (error == std::errc::no_such_file_or_directory && file.has_parent_path()) {
-    fs::create_directories(file.parent_path(), error);
-    if (!error) error = open_and_write(temporary, O_CREAT | O_EXCL, parts);
-  }
-  if (!error) fs::rename(temporary, file, error);
-  if (error) unlink(temporary.c_str());
-  return error;
-}
-
 }  // namespace
 
+AtomicFile::AtomicFile(fs::path file) : file_(std::move(file)) {
+  if (is_stream(file_)) {
+    descriptor_ = open_to_write(file_, O_APPEND);
+  } else {
+    temporary_ = file_.parent_path() / temporary_name();
+    descriptor_ = open_to_write(temporary_, O_CREAT | O_EXCL);
+    if (descriptor_ < 0 && errno == ENOENT && file_.has_parent_path()) {
+      std::error_code error;
+      fs::create_directories(file_.parent_path(), error);
+      if (error) fail(error);
+      descriptor_ = open_to_write(temporary_, O_CREAT | O_EXCL);
+    }
+  }
+  if (descriptor_ < 0) fail(last_error());
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(written);
+    } else if (errno != EINTR) {
+      fail(last_error());
+    }
+  }
+}
+
+void AtomicFile::commit() {
+  // A network file system may report a full disk only here.
+  if (close(std::exchange(descriptor_, -1)) != 0) fail(last_error());
+  std::error_code error;
+  if (!temporary_.empty()) fs::rename(temporary_, file_, error);
+  if (error) fail(error);
+  temporary_.clear();
+}
+
+void AtomicFile::fail(std::error_code error) const {
+  throw std::runtime_error(fmt::format("cannot write {}: {}", file_.string(), error.message()));
+}
+
 void write_file_atomically(const fs::path& file, std::initializer_list<std::string_view> parts) {
-  const std::error_code error =
-      is_stream(file) ? open_and_write(file, O_APPEND, parts) : replace(file, parts);
-  if (error) throw std::runtime_error(fmt::format("cannot write {}: {}", file.string(), error.message()));
+  AtomicFile output(file);
+  for (const std::string_view part : parts) output.append(part);
+  output.commit();
 }
 
 }  // namespace foveal
