@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "backends/host_team.hpp"
 #include "backends/kokkos.hpp"
 
 namespace foveal {
@@ -90,6 +91,8 @@ struct TaskQueue {
 };
 
 }  // namespace
+
+bool may_start_host_team() { return !inside_task && std::this_thread::get_id() == team_owner(); }
 
 Context::Context(Backend backend) : backend_(backend), concurrency_(concurrency_of(backend)) {
   static const auto plain_pool = make_pool<Kokkos::HostSpace>("host");
@@ -179,8 +182,7 @@ void Context::run_tasks(const Kernel& kernel, Index count, FunctionRef<Index> ta
     return;
   }
   const int threads = runtime_info().host_threads;
-  if (backend_ == Backend::serial || count == 1 || threads == 1 ||
-      std::this_thread::get_id() != team_owner()) {
+  if (backend_ == Backend::serial || count == 1 || threads == 1 || !may_start_host_team()) {
     // A plain loop, because Kokkos::Serial may be absent, and locks out other threads where present.
     LaunchTrace::record({kernel, Backend::serial, "loop", count});
     std::uint64_t id = 0;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds a shared Kokkos from the distribution's source.
-#   kokkos.sh openmp   .deps/kokkos-openmp: OpenMP and Serial, with Kokkos Kernels
+# Builds a shared Kokkos and Kokkos Kernels from the distribution's source.
+#   kokkos.sh openmp   .deps/kokkos-openmp: OpenMP and Serial
 #   kokkos.sh hip      .deps/kokkos-hip: HIP for gfx908 and Serial, with which CI compiles the kernels
 # shellcheck source=cmake/setup/common.sh
 source "$(dirname "$0")/common.sh"
@@ -8,7 +8,10 @@ source "$(dirname "$0")/common.sh"
 variant=${1:-}
 case $variant in
   openmp) options=(-DKokkos_ENABLE_OPENMP=ON) ;;
-  hip) options=(-DKokkos_ENABLE_HIP=ON -DKokkos_ARCH_VEGA908=ON -DCMAKE_CXX_COMPILER=hipcc) ;;
+  hip)
+    options=(-DKokkos_ENABLE_HIP=ON -DKokkos_ARCH_VEGA908=ON)
+    export CXX=hipcc
+    ;;
   *) fail "usage: $0 openmp|hip" ;;
 esac
 
@@ -26,7 +29,5 @@ build() {
 }
 
 build kokkos -DKokkos_ENABLE_SERIAL=ON "${options[@]}"
-if [[ $variant == openmp ]]; then
-  build kokkos-kernels -DKokkos_ROOT="$work/prefix" -DKokkosKernels_ADD_DEFAULT_ETI=OFF
-fi
+build kokkos-kernels -DKokkos_ROOT="$work/prefix" -DKokkosKernels_ADD_DEFAULT_ETI=OFF
 finish "$work/prefix"
