@@ -43,7 +43,7 @@ target_link_libraries(foveal_kernels PRIVATE fmt::fmt)
 add_library(foveal SHARED ${sources})
 target_compile_features(foveal PUBLIC cxx_std_20)
 target_link_libraries(foveal PUBLIC fmt::fmt PRIVATE yaml-cpp::yaml-cpp hwy::hwy JPEG::JPEG PNG::PNG
-                      ZLIB::ZLIB PkgConfig::exif)
+                      ZLIB::ZLIB PkgConfig::exif nlohmann_json::nlohmann_json)
 foveal_link_kernels(foveal foveal_kernels)
 
 file(GLOB command_sources CONFIGURE_DEPENDS apps/foveal/*.cpp)

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <random>
 
+#include "backends/gemm.hpp"
 #include "backends/stopwatch.hpp"
 #include "core/dispatcher.hpp"
+#include "ops/detection/detections.hpp"
 
 namespace foveal {
 namespace {
@@ -39,8 +41,13 @@ std::vector<Case> cases() {
       {"color", "to_bgr", frames, {{"to", "bgr"}}},
       {"color", "to_gray", frames, {{"to", "gray"}}},
       {"crop", "frames", frames, {{"start", 7}, {"size", Value::list({700, 1200})}}},
+      {"draw_boxes", "frames", {frames[0], describe_counted(32, 100, detection_width)}},
       {"flip", "frames", frames, {{"axes", "W"}}},
       {"flip", "planes", planes, {{"axes", "W"}}},
+      {"instance_masks",
+       "v8",
+       {describe_counted(16, 100, detection_width), Tensor::describe(DType::f32, {16, 116, 8400}),
+        Tensor::describe(DType::f32, {16, 32, 160, 160})}},
       {"letterbox", "frames", frames, {{"size", 640}}},
       {"max_pool", "maps", maps, {{"kernel", 3}, {"stride", 2}, {"pad", 1}}},
       {"max_pool", "volumes_with_indices", volumes, {{"kernel", 2}, {"pad", 1}}, 2},
@@ -67,8 +74,29 @@ std::vector<Case> cases() {
   };
 }
 
+// Full lists of boxes that lie within 720x1280.
+Tensor random_detections(const Tensor& model, Context& context) {
+  Tensor tensor = Tensor::allocate(context, Memory::host, model.dtype, model.shape);
+  tensor.counted = true;
+  std::fill_n(tensor.as<float>(), tensor.size(), 0);
+  std::minstd_rand random;
+  const auto below = [&](unsigned limit) { return static_cast<float>(random() % limit); };
+  for (Index image = 0; image < model.shape[0]; ++image) {
+    float* header = tensor.as<float>() + image * tensor.strides[0];
+    header[CountHeader::count] = static_cast<float>(model.shape[1] - 1);
+    std::generate_n(reinterpret_cast<Detection*>(header) + 1, model.shape[1] - 1, [&] {
+      const float x = below(1000);
+      const float y = below(500);
+      return Detection{static_cast<float>(image), x,         y,          x + below(280), y + below(220),
+                       below(100) / 100,          below(80), below(8400)};
+    });
+  }
+  return dense_in(context, context.memory(), tensor);
+}
+
 // Bytes cover their range, and other dtypes lie in [-4, 4).
 Tensor random_like(const Tensor& model, Context& context) {
+  if (model.counted) return random_detections(model, context);
   const bool is_bytes = model.dtype == DType::u8;
   const Tensor bytes =
       Tensor::allocate(context, Memory::host, is_bytes ? DType::u8 : DType::i8, model.shape, model.layout);
@@ -122,6 +150,7 @@ int main(int argc, char** argv) {
   for (const Backend backend : built_backends()) {
     if (backend == Backend::emulated) continue;
     for (const Case& timed : table) {
+      if (timed.op == "instance_masks" && !has_gemm()) continue;
       const std::string name = fmt::format("{}/{}/{}", timed.op, timed.variant, name_of(backend));
       const auto run = [&timed, &failed, backend](benchmark::State& state) {
         try {

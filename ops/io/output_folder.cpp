@@ -15,15 +15,7 @@ Parameter OutputFolder::parameter() {
 
 OutputFolder::OutputFolder(const Parameters& parameters) : folder_(parameters.text("path")) {
   if (folder_.empty()) throw ParameterError("path", "path is empty; give a folder");
-  if (*folder_.begin() == "~") throw ParameterError("path", "only a shell expands ~; write ${{env:HOME}}");
-  std::error_code absent;
-  fs::path above;
-  for (const fs::path& part : folder_) {
-    above /= part;
-    if (fs::exists(above, absent) && !fs::is_directory(above, absent)) {
-      throw ParameterError("path", "path must be a folder, but {} is a file", above.string());
-    }
-  }
+  check_output_folder(folder_);
 }
 
 fs::path OutputFolder::file_for(const Source& source, std::string_view extension) const {
@@ -32,6 +24,19 @@ fs::path OutputFolder::file_for(const Source& source, std::string_view extension
     throw UsageError("the name {} leads out of the folder {}", source.name, folder_.string());
   }
   return folder_ / name.replace_extension(extension);
+}
+
+void check_output_folder(const fs::path& folder) {
+  if (!folder.empty() && *folder.begin() == "~")
+    throw ParameterError("path", "only a shell expands ~; write ${{env:HOME}}");
+  std::error_code absent;
+  fs::path above;
+  for (const fs::path& part : folder) {
+    above /= part;
+    if (fs::exists(above, absent) && !fs::is_directory(above, absent)) {
+      throw ParameterError("path", "path needs a folder, but {} is a file", above.string());
+    }
+  }
 }
 
 const Source& source_of(const Sample& sample) {

@@ -22,6 +22,9 @@ class OutputFolder {
   std::filesystem::path folder_;
 };
 
+/// Throws ParameterError, for `path`, unless `folder` is one or can become one.
+void check_output_folder(const std::filesystem::path& folder);
+
 /// Throws UsageError if the sample has none to name its file after.
 const Source& source_of(const Sample& sample);
 

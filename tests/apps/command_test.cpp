@@ -90,6 +90,21 @@ TEST_F(Command, NamesEachSkippedInputOnALineAndInTheReport) {
   EXPECT_EQ(report["skipped"][0]["name"].get<std::string>(), "0\"\n\uFFFD.npy");
 }
 
+TEST_F(Command, CountsCutImagesAndKeepsStandardOutputForResults) {
+  write_npy_file(folder / "head.npy", tensor_of(DType::f32, {2, 6}, {0, 0, 1, 1, 1, 0, 2, 2, 3, 3, 1, 0}));
+  folder.write("d.yaml",
+               "vars: {output: d.json}\n"
+               "steps:\n"
+               "- {op: read_npy, path: head.npy}\n"
+               "- {op: yolo_decode, format: end2end}\n"
+               "- {op: nms, max_detections: 1}\n"
+               "- {op: write_detections, format: coco, path: '${output}'}\n");
+  EXPECT_THAT(foveal({"run", "d.yaml", "--report", "r.json"}).out,
+              HasSubstr("; 1 image cut by max_detections"));
+  EXPECT_EQ(json("r.json")["images_cut"].get<int>(), 1);
+  EXPECT_EQ(foveal({"run", "d.yaml", "output=/dev/stdout"}).out, content_of(folder / "d.json"));
+}
+
 TEST_F(Command, ReportsAFailedRunAndKeepsWhatWasFinished) {
   folder.write("in/b.npy", "damaged");
   EXPECT_EQ(foveal({"run", "p.yaml", "policy=stop", "--report", "r.json"}).exit, 1);

@@ -1,0 +1,140 @@
+// write_detections: COCO results, YOLO labels, CSV or JSON Lines.
+#include "core/error.hpp"
+#include "core/registry.hpp"
+#include "ops/detection/class_names.hpp"
+#include "ops/detection/run_lengths.hpp"
+#include "ops/io/detection_text.hpp"
+#include "ops/io/output_folder.hpp"
+
+namespace foveal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* details = R"(| `format` | `path` | holds |
+|---|---|---|
+| `coco` | a file | a JSON list of results, as pycocotools loads it |
+| `yolo` | a folder | a `.txt` file an input: class, centre and size as shares of the image, and score |
+| `csv` | a file | a row a detection: the input's relative path, corners, score and class |
+| `jsonl` | a file | a line an input, empty and failed ones too |
+
+Boxes and masks are always in the pixels of the upright source image, and inputs in the order of their names. With
+`--shard 2/8`, the file `a.json` becomes `a.shard-2-of-8.json`. [results.md](results.md) shows each format.)";
+
+Schema schema() {
+  return {
+      .name = "write_detections",
+      .summary = "Writes detections as COCO results, YOLO labels, CSV or JSON Lines.",
+      .details = details,
+      .inputs = {{"detections", "from `nms`, of one image an input"},
+                 {.name = "masks", .help = "from `instance_masks`; for coco and jsonl", .optional = true}},
+      .parameters = {
+          {.name = "path",
+           .kind = Kind::text,
+           .help = "the file to write, or for yolo the folder",
+           .required = true},
+          {.name = "format",
+           .kind = Kind::word,
+           .help = "what to write",
+           .required = true,
+           .words = {"coco", "yolo", "csv", "jsonl"},
+           .refusals = {{"json", "write coco for one list of results, or jsonl for a line an input"}}},
+          {.name = "category_ids",
+           .kind = Kind::integer,
+           .nesting = Nesting::list,
+           .help = "an id for each class from 0 on; by default COCO's category_id is the class"},
+          class_names_parameter(),
+          {.name = "image_id",
+           .kind = Kind::word,
+           .help = "for coco: the file's stem, as an integer where it is one, or its relative path",
+           .fallback = "stem",
+           .words = {"stem", "path"}},
+          {.name = "yolo_scores",
+           .kind = Kind::boolean,
+           .help = "for yolo: end each line with the score; labels for training have none",
+           .fallback = true}}};
+}
+
+class WriteDetections : public Writer {
+ public:
+  explicit WriteDetections(const Parameters& parameters) : text_(parameters) {
+    if (text_.format() == DetectionFormat::yolo) {
+      folder_.emplace(parameters);
+    } else {
+      path_ = common_file_path(parameters);
+    }
+  }
+
+  std::optional<fs::path> destination(const Source& source) const override {
+    return folder_ ? std::optional(folder_->file_for(source, ".txt")) : std::nullopt;
+  }
+
+  std::optional<fs::path> common_destination(Shard shard) const override {
+    return folder_ ? std::nullopt : std::optional(shard_file(path_, shard));
+  }
+
+  void check_sources(std::span<const Source> sources) const override {
+    if (text_.format() != DetectionFormat::coco) return;
+    std::unordered_map<std::string, const Source*> owners;
+    for (const Source& source : sources) {
+      const auto [owner, is_new] = owners.try_emplace(text_.coco_id(source), &source);
+      if (is_new) continue;
+      throw UsageError(
+          "{} and {} would both have the image_id {}; set `image_id: path`, or rename one of them",
+          owner->second->name, source.name, owner->first);
+    }
+  }
+
+  void begin(std::span<const Source> sources, Shard shard) override {
+    if (!folder_) file_.emplace(shard_file(path_, shard), sources, text_.frame());
+  }
+
+  void check(Inputs inputs) const override {
+    const Sample& detections = inputs[0];
+    require_detections(detections);
+    require_known_frame(detections);
+    if (const Index images = detections.tensor.shape[0]; images != 1) {
+      throw UsageError("it takes one image an input, but {} has {}; write_npy takes any number",
+                       detections.name(), images);
+    }
+    if (folder_ && (detections.geometry.y.source_length == 0 || detections.geometry.x.source_length == 0)) {
+      throw UsageError(
+          "yolo needs the size of the source image, which {} does not record; choose another format",
+          detections.name());
+    }
+    if (inputs.size() == 1) return;
+    if (folder_ || text_.format() == DetectionFormat::csv)
+      throw UsageError("only coco and jsonl can hold masks");
+    require_masks(inputs[1], detections);
+  }
+
+  void write(Inputs inputs) override {
+    const Source& source = source_of(inputs[0]);
+    std::string entry = text_.entry(inputs[0], inputs.size() > 1 ? &inputs[1] : nullptr);
+    if (folder_) {
+      write_file_atomically(*destination(source), {entry});
+    } else {
+      file_.value().add(source, std::move(entry));
+    }
+  }
+
+  void skip(const Source& source, std::string_view reason) override {
+    if (file_) file_->add_skipped(source, text_.skipped_entry(source, reason));
+  }
+
+  void finish() override {
+    if (file_) file_->finish();
+    file_.reset();
+  }
+
+ private:
+  DetectionText text_;
+  std::optional<OutputFolder> folder_;  // for yolo; the others have a path and a file
+  fs::path path_;
+  std::optional<CommonFile> file_;
+};
+
+const bool registered = register_op<WriteDetections>(schema());
+
+}  // namespace
+}  // namespace foveal
