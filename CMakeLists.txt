@@ -12,6 +12,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/Compiler.cmake)
 include(cmake/Kokkos.cmake)
+include(cmake/Plugin.cmake)
 find_package(fmt REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(hwy REQUIRED)
@@ -32,6 +33,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 # Only *.kokkos.cpp files see Kokkos, so only they go through a GPU compiler.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS backends/*.cpp core/*.cpp ops/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/ops/onnx/[^/]*$")  # a plugin
 set(kokkos_sources ${sources})
 list(FILTER kokkos_sources INCLUDE REGEX "\\.kokkos\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "\\.kokkos\\.cpp$")
@@ -43,14 +45,18 @@ target_link_libraries(foveal_kernels PRIVATE fmt::fmt)
 add_library(foveal SHARED ${sources})
 target_compile_features(foveal PUBLIC cxx_std_20)
 target_link_libraries(foveal PUBLIC fmt::fmt PRIVATE yaml-cpp::yaml-cpp hwy::hwy JPEG::JPEG PNG::PNG
-                      ZLIB::ZLIB PkgConfig::exif nlohmann_json::nlohmann_json)
+                      ZLIB::ZLIB PkgConfig::exif nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 foveal_link_kernels(foveal foveal_kernels)
+set_source_files_properties(core/plugin_loader.cpp PROPERTIES COMPILE_DEFINITIONS "${FOVEAL_KOKKOS_DEFINITION}")
+
+add_subdirectory(ops/onnx)
 
 file(GLOB command_sources CONFIGURE_DEPENDS apps/foveal/*.cpp)
 if(command_sources)
   add_executable(foveal_command ${command_sources})
   set_target_properties(foveal_command PROPERTIES OUTPUT_NAME foveal)
   target_link_libraries(foveal_command PRIVATE foveal CLI11::CLI11 nlohmann_json::nlohmann_json)
+  add_dependencies(foveal_command foveal_onnx)
 endif()
 
 if(FOVEAL_BUILD_TESTS)

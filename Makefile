@@ -7,6 +7,8 @@
 
 # The prefix of an installed Kokkos: CUDA, HIP or any other. Without one, set-up builds an OpenMP Kokkos.
 KOKKOS_ROOT ?=
+# The prefix of an installed ONNX Runtime. Without one, set-up installs it where it can.
+ONNXRUNTIME_ROOT ?=
 BUILD_DIR ?= build
 CMAKE_ARGS ?=
 
@@ -27,7 +29,9 @@ demo: foveal
 configure:
 	@bash cmake/setup/packages.sh
 	@$(if $(KOKKOS_ROOT),,bash cmake/setup/kokkos.sh openmp)
-	cmake --preset default -B "$(BUILD_DIR)" $(if $(KOKKOS_ROOT),-DKokkos_ROOT:PATH="$(KOKKOS_ROOT)") $(CMAKE_ARGS)
+	@$(if $(ONNXRUNTIME_ROOT),,bash cmake/setup/onnxruntime.sh || echo "set-up: going on without ONNX Runtime")
+	cmake --preset default -B "$(BUILD_DIR)" $(if $(KOKKOS_ROOT),-DKokkos_ROOT:PATH="$(KOKKOS_ROOT)") \
+	  $(if $(ONNXRUNTIME_ROOT),-DONNXRuntime_ROOT:PATH="$(ONNXRUNTIME_ROOT)") $(CMAKE_ARGS)
 
 clean:
 	cmake --build "$(BUILD_DIR)" --target clean

@@ -73,17 +73,15 @@ void check_count(const Schema& schema, const char* what, std::span<const Port> p
                    fmt::join(names_of(ports), ", "), count);
 }
 
-// Gives an op's complaints its name.
-template <class Body>
-void as_op(std::string_view name, const Body& body) {
+}  // namespace
+
+void as_op(std::string_view name, FunctionRef<> body) {
   try {
     body();
   } catch (const UsageError& error) {
     throw UsageError("{}: {}", name, error.what());
   }
 }
-
-}  // namespace
 
 Context& choose_context(std::optional<Backend> backend) {
   return Context::of(backend.value_or(built_backends().front()));
@@ -92,6 +90,14 @@ Context& choose_context(std::optional<Backend> backend) {
 Context& choose_context(std::optional<Backend> backend, Memory memory) {
   const auto reads_it = [&](Backend candidate) { return is_gpu(candidate) == (memory == Memory::device); };
   return Context::of(backend ? *backend : *std::ranges::find_if(built_backends(), reads_it));
+}
+
+std::span<const Port> input_ports(const Op* op, const Schema& schema) {
+  return op != nullptr && op->own_ports() != nullptr ? op->own_ports()->inputs : schema.inputs;
+}
+
+std::span<const Port> output_ports(const Op* op, const Schema& schema) {
+  return op != nullptr && op->own_ports() != nullptr ? op->own_ports()->outputs : schema.outputs;
 }
 
 std::size_t tensors_at(const Port& port, const Parameters& parameters) {
@@ -105,6 +111,17 @@ PortCount count_ports(std::span<const Port> ports, const Parameters& parameters)
     if (!port.optional) count.least = count.most;
   }
   return count;
+}
+
+void check_counts(const Op& op, const Parameters& parameters, std::size_t input_count,
+                  std::size_t& output_count) {
+  const Schema& schema = parameters.schema();
+  const auto inputs = input_ports(&op, schema);
+  const auto outputs = output_ports(&op, schema);
+  const PortCount given = count_ports(outputs, parameters);
+  if (output_count == 0) output_count = given.least;
+  check_count(schema, "input", inputs, count_ports(inputs, parameters), input_count);
+  check_count(schema, "output", outputs, {1, given.most}, output_count);
 }
 
 std::vector<Batch> infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count) {
@@ -163,20 +180,11 @@ void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::
 std::shared_ptr<const Op> make_op(std::string_view name, const Arguments& arguments, std::size_t input_count,
                                   std::size_t& output_count) {
   const Definition& definition = Registry::find(name);
-  const Schema& schema = definition.schema;
   if (!definition.make_op) throw UsageError("{} reads or writes files, so it runs only in a pipeline", name);
   std::shared_ptr<const Op> op;
-  PortCount inputs;
-  PortCount outputs;
-  as_op(name, [&] {
-    const Parameters parameters(schema, arguments);
-    op = definition.make_op(parameters);
-    inputs = count_ports(schema.inputs, parameters);
-    outputs = count_ports(schema.outputs, parameters);
-  });
-  if (output_count == 0) output_count = outputs.least;
-  check_count(schema, "input", schema.inputs, inputs, input_count);
-  check_count(schema, "output", schema.outputs, {1, outputs.most}, output_count);
+  std::optional<Parameters> parameters;
+  as_op(name, [&] { op = definition.make_op(parameters.emplace(definition.schema, arguments)); });
+  check_counts(*op, *parameters, input_count, output_count);
   return op;
 }
 

@@ -11,6 +11,10 @@ Context& choose_context(std::optional<Backend> backend);
 /// The same, but without a named backend the work goes where `memory` is.
 Context& choose_context(std::optional<Backend> backend, Memory memory);
 
+/// The ports of `op`, which may be null for a reader or a writer: its own, or else its schema's.
+std::span<const Port> input_ports(const Op* op, const Schema& schema);
+std::span<const Port> output_ports(const Op* op, const Schema& schema);
+
 /// How many tensors a port takes under these parameters.
 std::size_t tensors_at(const Port& port, const Parameters& parameters);
 
@@ -20,6 +24,14 @@ struct PortCount {
   std::size_t most = 0;
 };
 PortCount count_ports(std::span<const Port> ports, const Parameters& parameters);
+
+/// Throws UsageError unless `op` can be called with so many inputs and outputs. Sets an `output_count` of 0
+/// to the outputs that are not optional.
+void check_counts(const Op& op, const Parameters& parameters, std::size_t input_count,
+                  std::size_t& output_count);
+
+/// Puts the op's name before the words of a UsageError from `body`.
+void as_op(std::string_view name, FunctionRef<> body);
 
 /// Applies the shape rule to every sample. The results have no data.
 std::vector<Batch> infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count);
@@ -43,8 +55,8 @@ std::vector<Tensor> call(std::string_view name, const std::vector<Tensor>& input
 std::vector<Batch> call_batched(std::string_view name, Context& context, std::span<const Batch> inputs,
                                 const Arguments& arguments = {}, std::size_t output_count = 0);
 
-/// The op that `name` and `arguments` describe, for a call with so many inputs. Sets an `output_count` of 0
-/// to the outputs that are not optional. Throws UsageError, for readers and writers too.
+/// The op that `name` and `arguments` describe, after check_counts. Throws UsageError, for readers and
+/// writers too.
 std::shared_ptr<const Op> make_op(std::string_view name, const Arguments& arguments, std::size_t input_count,
                                   std::size_t& output_count);
 

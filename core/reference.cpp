@@ -80,7 +80,8 @@ std::string ops_as_markdown() {
   std::string text =
       "# Ops\n\n"
       "`foveal ops --markdown > docs/ops.md` writes this page from the ops' schemas, so make changes there.\n"
-      "[pipelines.md](pipelines.md) tells how steps are joined and how values are typed.\n\n"
+      "[pipelines.md](pipelines.md) tells how steps are joined and how values are typed.\n"
+      "[plugins.md](plugins.md) has the ops that plugins add, such as the one that runs a model.\n\n"
       "| op | what it does |\n|---|---|\n";
   for (const Definition* op : Registry::definitions()) {
     text += table_row({fmt::format("[`{0}`](#{0})", op->schema.name), op->schema.summary});

@@ -25,19 +25,23 @@ struct Fusion {
 
 using FusionRule = std::function<Fusion(const Op& first, const Op& second)>;
 
-/// Filled while libraries load, and only read afterwards.
+/// Safe to use from several threads. It only grows, and a definition stays where it is.
 class Registry {
  public:
   /// Throws UsageError if the name is taken. Returns true, to initialise a constant with.
   static bool add(Definition definition);
   static bool add(FusionRule rule);
 
-  /// Throws UsageError, naming the nearest op.
+  /// Holds back what `body` adds until it returns. If it throws, or a name is taken, nothing is added.
+  /// `names` gets those of its ops, also where one is taken.
+  static void add_all_or_none(FunctionRef<> body, std::vector<std::string>& names);
+
+  /// Looks among the plugins for a name that is not registered. Throws UsageError, naming the nearest op.
   static const Definition& find(std::string_view name);
 
   /// Sorted by name.
   static std::vector<const Definition*> definitions();
-  static const std::vector<FusionRule>& fusion_rules();
+  static std::vector<FusionRule> fusion_rules();
 };
 
 /// Registers T, an Op, a Reader or a Writer: `const bool registered = register_op<Flip>(schema());`

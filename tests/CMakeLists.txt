@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/tests/plugins/[^/]*$")
 add_executable(foveal_tests ${sources} ${PROJECT_SOURCE_DIR}/apps/foveal/bench_data.cpp)
 target_compile_options(foveal_tests PRIVATE -O1)  # compiles faster, and the naive references stay quick
 target_compile_definitions(foveal_tests PRIVATE FOVEAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -9,6 +10,7 @@ target_link_libraries(foveal_tests PRIVATE foveal GTest::gtest_main GTest::gmock
 if(TARGET foveal_command)
   add_dependencies(foveal_tests foveal_command)
 endif()
+add_subdirectory(plugins)
 
 # One process for all, because starting a GPU takes longer than most tests.
 add_test(NAME foveal_tests COMMAND foveal_tests)

@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 
 #include "core/error.hpp"
+#include "core/plugin_loader.hpp"
 #include "core/suggest.hpp"
 
 namespace foveal::command {
@@ -41,7 +42,7 @@ CommandLine::CommandLine(const std::string& subcommand, const std::string& summa
     : app_(std::make_unique<CLI::App>(summary, "foveal " + subcommand)) {
   app_->allow_extras();
   option("--backend", "NAME", backend_, "auto, cuda, hip, openmp or serial");
-  repeatable("--plugin", "LIB", plugins_, "Refused: this version loads no plugins");
+  repeatable("--plugin", "LIB", plugins_, "Load a plugin: its file, or its name; repeatable");
 }
 
 CommandLine::~CommandLine() = default;
@@ -82,9 +83,10 @@ bool CommandLine::parse_any(Input input) {
     throw UsageError("{}; see `{} --help`", error.what(), app_->get_name());
   }
   refuse_leftovers(*app_);
-  if (!plugins_.empty())
-    throw UsageError("--plugin {}: this version of Foveal loads no plugins", plugins_[0]);
   backend();  // refuses an unknown name
+  for (const std::string& plugin : plugins_) {
+    plugin.find_first_of("./") == std::string::npos ? load_plugin(plugin) : load_plugin_file(plugin);
+  }
   return true;
 }
 

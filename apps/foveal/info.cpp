@@ -3,6 +3,7 @@
 
 #include "apps/foveal/commands.hpp"
 #include "core/dispatcher.hpp"
+#include "core/plugin_loader.hpp"
 
 namespace foveal::command {
 
@@ -18,12 +19,19 @@ Exit info(const Words& words) {
   Words backends;
   for (const Backend backend : built_backends()) backends.emplace_back(name_of(backend));
   row("backends", fmt::format("{}", fmt::join(backends, ", ")));
+  const std::vector<Plugin> plugins = load_all_plugins();
   std::string_view label = "formats";
   for (const Definition* definition : Registry::definitions()) {
     if (definition->make_op) continue;
     row(std::exchange(label, ""), fmt::format("{}: {}", definition->schema.name, definition->schema.summary));
   }
-  row("plugins", "none: this version loads no plugins");
+  label = "plugins";
+  if (plugins.empty()) row(label, "none");
+  for (const Plugin& plugin : plugins) {
+    const std::string state =
+        plugin.refusal.empty() ? fmt::format("{} ({})", plugin.about, plugin.file.string()) : plugin.refusal;
+    row(std::exchange(label, ""), fmt::format("{}: {}", plugin.name, state));
+  }
 
   row("using", name_of(choose_context(line.backend()).backend()));
   const RuntimeInfo& runtime = runtime_info();

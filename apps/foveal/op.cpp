@@ -11,11 +11,13 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Request {
-  Arguments arguments;
-  Words files;  // in port order
+  std::shared_ptr<const Op> op{};
+  Words files{};  // in port order
 };
 
-Request sort_words(const Schema& schema, const Words& words, const Words& named_inputs) {
+Request sort_words(const Definition& definition, const Words& words, const Words& named_inputs,
+                   std::size_t output_count) {
+  const Schema& schema = definition.schema;
   std::vector<Connection> connections;
   for (const std::string& word : named_inputs) {
     const auto named = parse_assignment(word);
@@ -33,13 +35,14 @@ Request sort_words(const Schema& schema, const Words& words, const Words& named_
       connections.push_back({"", {word}});
     }
   }
-  try {
-    Request request{parse_arguments(schema, typed), {}};
-    request.files = in_port_order(connections, Parameters(schema, request.arguments));
-    return request;
-  } catch (const UsageError& error) {
-    throw UsageError("{}: {}", schema.name, error.what());
-  }
+  Request request;
+  std::optional<Parameters> parameters;
+  as_op(schema.name, [&] {
+    request.op = definition.make_op(parameters.emplace(schema, parse_arguments(schema, typed)));
+    request.files = in_port_order(connections, input_ports(request.op.get(), schema), *parameters);
+  });
+  check_counts(*request.op, *parameters, request.files.size(), output_count);
+  return request;
 }
 
 void check_files(const Words& inputs, const Words& outputs) {
@@ -82,23 +85,25 @@ Exit op(const Words& words) {
 
   const Definition& definition = Registry::find(name);
   if (!definition.make_op) throw UsageError("{} reads or writes files; use it with `foveal run`", name);
-  const Request request = sort_words(definition.schema, rest, named_inputs);
+  const Request request = sort_words(definition, rest, named_inputs, outputs.size());
   if (outputs.empty()) throw UsageError("name a file for the result with -o OUT.npy");
-  std::size_t output_count = outputs.size();
-  make_op(name, request.arguments, request.files.size(), output_count);  // checks them before a GPU starts
   const Layout layout(letters.value_or(""));
   check_files(request.files, outputs);
 
   Context& context = choose_context(line.backend());
-  std::vector<Tensor> inputs;
+  as_op(name, [&] {
+    const std::string notice = request.op->notice(context);
+    if (!notice.empty()) complain(fmt::format("{}: {}", name, notice));
+  });
+  std::vector<Batch> inputs;
   for (const std::string& file : request.files) {
     try {
-      inputs.push_back(read_npy_file(file, context));
+      inputs.push_back({{read_npy_file(file, context)}});
     } catch (const InputError& error) {
       complain(fmt::format("{}: {}", file, error.what()));
       return Exit::inputs_skipped;
     }
-    Tensor& input = inputs.back();
+    Tensor& input = inputs.back()[0].tensor;
     if (input.rank() == layout.size()) {
       input.layout = layout;
     } else if (inputs.size() == 1 && !layout.empty()) {
@@ -107,13 +112,11 @@ Exit op(const Words& words) {
     }
   }
 
-  std::vector<Tensor> results;
-  with_layout_advice(!layout.empty(), [&] {
-    results =
-        call(name, inputs, request.arguments, {.backend = context.backend(), .output_count = output_count});
-  });
+  std::vector<Batch> results(outputs.size());
+  with_layout_advice(!layout.empty(),
+                     [&] { as_op(name, [&] { run_op(*request.op, context, inputs, results); }); });
   for (std::size_t i = 0; i < results.size(); ++i) {
-    write_npy_file(outputs[i], dense_in(context, Memory::host, results[i]));
+    write_npy_file(outputs[i], dense_in(context, Memory::host, results[i][0].tensor));
   }
   return Exit::done;
 }

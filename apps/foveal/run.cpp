@@ -113,6 +113,7 @@ Exit run(const Words& words) {
     const Plan plan(load_pipeline(record.pipeline, assignments(variables)), {!no_fuse, line.backend()});
     record.backend = plan.context().backend();
     output_is_taken = output_is_taken || std::ranges::any_of(plan.graph().steps, writes_to_standard_output);
+    for (const std::string& notice : plan.notices()) complain(notice);
     run_pipeline(plan, record.options, record.report);
     if (!report.skipped.empty()) record.exit = Exit::inputs_skipped;
   } catch (const std::exception& error) {

@@ -25,6 +25,9 @@ struct StepDescription {
   /// "file:line:column" of the step, and of each of its keys. Empty for a step built in code.
   std::string place{};
   std::map<std::string, std::string> key_places{};
+
+  /// Where `out` is a map: the port of each of its names.
+  std::vector<std::string> out_ports{};
 };
 
 enum class OnError : std::uint8_t { skip, stop };

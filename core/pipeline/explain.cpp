@@ -141,7 +141,10 @@ std::string explain_plan(const Plan& plan) {
                                          : "  shapes, kernels and memory are those of one made-up input\n";
   }
   const Values shapes = trial.sources.empty() ? Values() : plan.infer(trial.sources);
-  return fmt::format("Inputs\n{}\nSteps\n{}\nGroups\n{}", trial.notes, describe_steps(plan.graph(), shapes),
+  std::string notices;
+  if (!plan.notices().empty()) notices = fmt::format("Notices\n  {}\n\n", fmt::join(plan.notices(), "\n  "));
+  return fmt::format("{}Inputs\n{}\nSteps\n{}\nGroups\n{}", notices, trial.notes,
+                     describe_steps(plan.graph(), shapes),
                      describe_groups(plan, std::move(trial.sources), shapes));
 }
 

@@ -18,6 +18,37 @@ std::string where(const StepDescription& step, std::size_t number, const std::st
   return fmt::format("{}{}step {} ({})", place, place.empty() ? "" : ": ", number, step.op);
 }
 
+// The output that each name in `out` stands for. A model's maker chose the order of its outputs, which users
+// seldom know, so there a name that is an output's own means that output, wherever it stands in the list.
+std::vector<std::size_t> named_ports(const StepDescription& description, const Step& step,
+                                     std::span<const Port> ports) {
+  if (!description.out) return {};
+  const std::vector<std::string>& names = *description.out;
+  if (names.size() > step.outputs.size()) {
+    throw ParameterError("out", "out has {} names, but the step has {} output(s)", names.size(),
+                         step.outputs.size());
+  }
+  const std::vector<std::string> port_names = names_of(ports);
+  const bool is_map = !description.out_ports.empty();
+  const bool by_name = is_map || (step.op && step.op->own_ports() != nullptr);
+  std::vector<std::size_t> named;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::string& key = is_map ? description.out_ports.at(i) : names[i];
+    const auto found = by_name ? std::ranges::find(port_names, key) : port_names.end();
+    if (is_map && found == port_names.end()) {
+      throw ParameterError("out", "there is no output port {}; the ports are [{}]{}", key,
+                           fmt::join(port_names, ", "), suggest(key, port_names));
+    }
+    const std::size_t port = found == port_names.end() ? i : found - port_names.begin();
+    if (std::ranges::count(named, port) > 0) {
+      throw ParameterError("out", "the output {} is meant twice; write a map, as in out: {{{}: NAME}}",
+                           port_names[port], port_names[port]);
+    }
+    named.push_back(port);
+  }
+  return named;
+}
+
 // Mistakes are thrown as ParameterError, whose name is the key that the message should point at.
 class GraphBuilder {
  public:
@@ -32,14 +63,26 @@ class GraphBuilder {
     if (definition.make_reader) step.reader = definition.make_reader(parameters);
     if (definition.make_writer) step.writer = definition.make_writer(parameters);
 
-    step.inputs = description.in ? named_inputs(*description.in, parameters) : implied_inputs(parameters);
-    step.outputs = step.writer ? step.inputs : new_outputs(definition.schema, number);
+    const auto inputs = input_ports(step.op.get(), definition.schema);
+    const auto outputs = output_ports(step.op.get(), definition.schema);
+    step.inputs = description.in ? named_inputs(in_port_order(*description.in, inputs, parameters))
+                                 : implied_inputs(count_ports(inputs, parameters).least);
+    step.outputs = step.writer ? step.inputs : new_outputs(outputs, number);
     if (step.reader) graph_.sources = step.outputs;
-    if (description.out) name_outputs(*description.out, step.outputs);
-    const std::size_t wanted =
-        step.op ? count_ports(definition.schema.outputs, parameters).least : step.outputs.size();
-    graph_.results.assign(step.outputs.begin(), step.outputs.end());
-    graph_.results.resize(std::max(wanted, description.out ? description.out->size() : 0));
+
+    const std::vector<std::size_t> named = named_ports(description, step, outputs);
+    std::size_t wanted = step.op ? count_ports(outputs, parameters).least : step.outputs.size();
+    passed_on_.clear();
+    for (std::size_t i = 0; i < named.size(); ++i) {
+      passed_on_.push_back(step.outputs[named[i]]);
+      give_name(passed_on_.back(), (*description.out)[i]);
+      wanted = std::max(wanted, named[i] + 1);
+    }
+    for (std::size_t port = 0; port < step.outputs.size(); ++port) {
+      if (std::ranges::count(named, port) == 0) passed_on_.push_back(step.outputs[port]);
+    }
+    graph_.results = step.outputs;
+    graph_.results.resize(wanted);
     graph_.steps.push_back(std::move(step));
   }
 
@@ -68,34 +111,25 @@ class GraphBuilder {
     return static_cast<int>(graph_.value_names.size()) - 1;
   }
 
-  std::vector<int> new_outputs(const Schema& schema, std::size_t number) {
+  std::vector<int> new_outputs(std::span<const Port> ports, std::size_t number) {
     std::vector<int> values;
-    values.reserve(schema.outputs.size());
-    for (const Port& port : schema.outputs)
-      values.push_back(new_value(fmt::format("{}.{}", number, port.name)));
+    values.reserve(ports.size());
+    for (const Port& port : ports) values.push_back(new_value(fmt::format("{}.{}", number, port.name)));
     return values;
   }
 
-  void name_outputs(const std::vector<std::string>& names, const std::vector<int>& values) {
-    if (names.size() > values.size()) {
-      throw ParameterError("out", "out has {} names, but the step has {} output(s)", names.size(),
-                           values.size());
-    }
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      if (!named_.emplace(names[i], values[i]).second)
-        throw ParameterError("out", "the name '{}' is taken", names[i]);
-      graph_.value_names[values[i]] = names[i];
-    }
+  void give_name(int value, const std::string& name) {
+    if (!named_.emplace(name, value).second) throw ParameterError("out", "the name '{}' is taken", name);
+    graph_.value_names[value] = name;
   }
 
-  std::vector<int> implied_inputs(const Parameters& parameters) {
-    const std::size_t count = count_ports(parameters.schema().inputs, parameters).least;
+  std::vector<int> implied_inputs(std::size_t count) {
     if (graph_.steps.empty()) {
       for (std::size_t i = 0; i < count; ++i)
         graph_.sources.push_back(new_value(fmt::format("input{}", i + 1)));
       return graph_.sources;
     }
-    std::vector<int> values = graph_.steps.back().outputs;
+    std::vector<int> values = passed_on_;
     if (values.size() < count) {
       throw UsageError("it needs {} inputs, but the step before gives {}; name them with `in`", count,
                        values.size());
@@ -112,8 +146,7 @@ class GraphBuilder {
     throw ParameterError("in", "no earlier step has '{}' as its `out`{}", name, suggest(name, names));
   }
 
-  std::vector<int> named_inputs(std::span<const Connection> connections, const Parameters& parameters) const {
-    const std::vector<std::string> names = in_port_order(connections, parameters);
+  std::vector<int> named_inputs(const std::vector<std::string>& names) const {
     std::vector<int> values;
     values.reserve(names.size());
     for (const std::string& name : names) values.push_back(value_named(name));
@@ -122,13 +155,13 @@ class GraphBuilder {
 
   Graph graph_;
   std::map<std::string, int> named_;
+  std::vector<int> passed_on_;  // the last step's outputs, first those in its `out`
 };
 
 }  // namespace
 
-std::vector<std::string> in_port_order(std::span<const Connection> connections,
+std::vector<std::string> in_port_order(std::span<const Connection> connections, std::span<const Port> ports,
                                        const Parameters& parameters) {
-  const auto& ports = parameters.schema().inputs;
   const auto port_names = names_of(ports);
   std::vector<std::vector<std::string>> at_port(ports.size());
   std::size_t next = 0;

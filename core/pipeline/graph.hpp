@@ -28,7 +28,8 @@ struct Graph {
 
 /// The names in `connections`, sorted into the order of the op's input ports. Throws ParameterError, for
 /// "in", unless each port gets as many as it takes.
-std::vector<std::string> in_port_order(std::span<const Connection> connections, const Parameters& parameters);
+std::vector<std::string> in_port_order(std::span<const Connection> connections, std::span<const Port> ports,
+                                       const Parameters& parameters);
 
 /// Throws UsageError, with the place of the mistake.
 Graph build_graph(const PipelineDescription& description);

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "core/error.hpp"
+#include "core/plugin_loader.hpp"
 #include "core/registry.hpp"
 #include "core/suggest.hpp"
 
@@ -37,11 +38,7 @@ class Loader {
       const Parameter policy{.name = "on_error", .kind = Kind::word, .help = "", .words = {"skip", "stop"}};
       pipeline.on_error = setting(*node, policy).as<std::string>() == "skip" ? OnError::skip : OnError::stop;
     }
-    if (const YamlNode* node = root_.find("plugins")) {
-      if (node->type != Type::null && !names(*node, "plugins").empty()) {
-        refuse(*node, "this version of Foveal loads no plugins");
-      }
-    }
+    if (const YamlNode* node = root_.find("plugins")) load_plugins(*node);
 
     const YamlNode* steps = root_.find("steps");
     if (steps == nullptr || steps->type != Type::list || steps->items.empty()) {
@@ -104,6 +101,25 @@ class Loader {
     }
   }
 
+  void load_plugins(const YamlNode& node) {
+    if (node.type == Type::null) return;
+    for (const std::string& name : names(node, "plugins")) {
+      try {
+        load_plugin(name);
+      } catch (const UsageError& error) {
+        refuse(node, error.what());
+      }
+    }
+  }
+
+  void set_out(const YamlNode& node, StepDescription& step) {
+    step.out = node.type == Type::map ? std::vector<std::string>() : names(node, "out");
+    for (std::size_t i = 0; i < node.keys.size(); ++i) {
+      step.out_ports.push_back(node.keys[i].text);
+      step.out->push_back(text(node.items[i], "out"));
+    }
+  }
+
   std::vector<Connection> connections(const YamlNode& node) {
     if (node.type != Type::map) return {{"", names(node, "in")}};
     std::vector<Connection> result;
@@ -138,7 +154,7 @@ class Loader {
       } else if (key.text == "in") {
         step.in = connections(value);
       } else if (key.text == "out") {
-        step.out = names(value, "out");
+        set_out(value, step);
       } else if (key.text == "backend") {
         step.backend = backend(value);
       } else if (key.text != "op") {

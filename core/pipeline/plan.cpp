@@ -56,6 +56,8 @@ Plan::Plan(const PipelineDescription& description, const PlanOptions& options)
     Context* context = context_;
     try {
       if (step.backend) context = &Context::of(*step.backend);
+      const std::string notice = step.op ? step.op->notice(*context) : "";
+      if (!notice.empty()) notices_.push_back(fmt::format("{}: {}", step.where, notice));
     } catch (const std::invalid_argument& error) {
       throw UsageError("{}: {}", step.where, error.what());
     }

@@ -33,6 +33,9 @@ class Plan {
   Index batch_size() const { return batch_size_; }
   OnError on_error() const { return on_error_; }
 
+  /// What the user should be told before the job starts, each with its step.
+  const std::vector<std::string>& notices() const { return notices_; }
+
   /// The pipeline's own backend. Inputs are read into its host memory.
   Context& context() const { return *context_; }
 
@@ -57,6 +60,7 @@ class Plan {
   std::vector<Group> groups_;
   std::vector<std::size_t>
       last_group_;  // for each value, the last group to read it; groups_.size() if it is kept
+  std::vector<std::string> notices_;
   Index batch_size_;
   OnError on_error_;
   Context* context_;

@@ -1,30 +1,18 @@
 // The foveal command, end to end. Starting a GPU takes a second, so few of these commands get that far.
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "ops/io/npy.hpp"
 #include "tests/support/backends.hpp"
-#include "tests/support/files.hpp"
+#include "tests/support/command.hpp"
 
 namespace foveal::test {
 namespace {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
-using Words = std::vector<std::string>;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-struct Outcome {
-  int exit;
-  std::string out;
-  std::string err;
-};
 
 class Command : public testing::Test {
  protected:
@@ -40,25 +28,7 @@ class Command : public testing::Test {
                  "- {op: write_npy, path: '${output}'}\n");
   }
 
-  // Runs the command that lies beside the tests, in `folder`.
-  Outcome foveal(Words words) const {
-    words.insert(words.begin(), fs::read_symlink("/proc/self/exe").replace_filename("foveal"));
-    std::vector<char*> pointers;
-    for (std::string& word : words) pointers.push_back(word.data());
-    pointers.push_back(nullptr);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addchdir_np(&actions, folder.path().c_str());
-    posix_spawn_file_actions_addopen(&actions, 1, "stdout", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_addopen(&actions, 2, "stderr", O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    pid_t child = 0;
-    const int error = posix_spawn(&child, pointers[0], &actions, nullptr, pointers.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    int status = 0;
-    if (error != 0 || waitpid(child, &status, 0) != child) throw std::runtime_error("cannot run " + words[0]);
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, content_of(folder / "stdout"),
-            content_of(folder / "stderr")};
-  }
+  Outcome foveal(const Words& words) const { return run_foveal(folder, words); }
 
   Tensor load(const fs::path& name) const {
     return read_npy_file(folder / name, Context::of(Backend::serial));
@@ -124,7 +94,7 @@ TEST_F(Command, RefusesBadUsageWithExit2AndWritesNothing) {
       {{"run", "p.yaml", "--limit", "-1"}, "--limit must be"},
       {{"run", "p.yaml", "--report", "./p.yaml"}, "would replace the pipeline"},
       {{"run", "p.yaml", "--backend", "gpu"}, "unknown backend"},
-      {{"info", "--plugin", "libmine.so"}, "loads no plugins"},
+      {{"info", "--plugin", "libmine.so"}, "there is no plugin file libmine.so"},
       {{"ops", "filp"}, "did you mean 'flip'?"},
       {{"op", "flip", "in/a.npy", "axes=0"}, "-o OUT.npy"},
       {{"op", "flip", "in/b.npy", "axes=0", "-o", "out"}, "there is no file in/b.npy"},

@@ -60,7 +60,7 @@ TEST(Load, PointsAtMistakes) {
       {"batch_size: 0\n" + one_step, "p.yaml:1:13: batch_size must be an integer from 1"},
       {"on_error: stpo\n" + one_step, "did you mean 'stop'?"},
       {"backend: cudda\n" + one_step, "p.yaml:1:10: unknown backend"},
-      {"plugins: [mine]\n" + one_step, "p.yaml:1:10: this version of Foveal loads no plugins"},
+      {"plugins: [mine]\n" + one_step, "p.yaml:1:10: there is no plugin 'mine'"},
       {"steps:\n- op: filp\n", "p.yaml:2:7: step 1: unknown op 'filp'; did you mean 'flip'?"},
       {"steps:\n- flip\n", "p.yaml:2:3: step 1 has no `op`"},
       {"steps:\n- op: flip\n", "p.yaml:2:3: step 1 (flip): axes is missing"},
