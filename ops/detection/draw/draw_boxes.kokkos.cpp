@@ -137,7 +137,7 @@ class DrawBoxes : public Op {
   Picture picture_of(const Tensor& image) const {
     const Index height = image.extent('H');
     const Index width = image.extent('W');
-    const auto fitting = static_cast<int>(clamped<Index>((height + width + 350) / 700, 1, most_scale));
+    const auto fitting = static_cast<int>(lesser<Index>(divide_up<Index>(height + width, 800), most_scale));
     return {static_cast<int>(height), static_cast<int>(width), scale_ > 0 ? scale_ : fitting};
   }
 

@@ -49,6 +49,16 @@ TEST_P(DrawBoxes, OutlinesThePartOfEachBoxThatIsInThePicture) {
               ElementsAre("......ooo", ".oooo.o.o", ".o..o.ooo", ".oooo....", ".......o."));
 }
 
+TEST_P(DrawBoxes, ThickensItsLinesWithTheImage) {
+  const auto top_side = [&](Index height) {
+    const auto rows = sketch(drawn(blank({height, 20, 3}), {detected(0, 0, 20, 30)}, {{"labels", false}}));
+    return std::ranges::count(rows, std::string(20, 'o')) / 2;
+  };
+  EXPECT_EQ(top_side(780), 1);
+  EXPECT_EQ(top_side(781), 2);
+  EXPECT_EQ(top_side(3000), 4);
+}
+
 TEST_P(DrawBoxes, LabelsABoxWithItsNameAndScore) {
   const std::vector<std::string> expected{
       "..ooooooooooooooooooooooooooooo",  //
