@@ -14,3 +14,5 @@ add_subdirectory(plugins)
 
 # One process for all, because starting a GPU takes longer than most tests.
 add_test(NAME foveal_tests COMMAND foveal_tests)
+set_tests_properties(foveal_tests PROPERTIES ENVIRONMENT
+                     "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'")
