@@ -41,8 +41,12 @@ ModelPort port_of(const char* name, const Ort::TypeInfo& type) {
   return port;
 }
 
-// Foveal never prints, and whatever matters comes back as an exception too.
-void drop_log(void*, OrtLoggingLevel, const char*, const char*, const char*, const char*) {}
+// Foveal never prints. Only the log tells which library a provider lacks, so its last error is kept.
+thread_local std::string last_logged;
+
+void keep_log(void*, OrtLoggingLevel, const char*, const char*, const char*, const char* message) {
+  last_logged = message;
+}
 
 Ort::SessionOptions runtime_options(const SessionOptions& options, int gpu) {
   Ort::SessionOptions result;
@@ -61,11 +65,11 @@ Ort::SessionOptions runtime_options(const SessionOptions& options, int gpu) {
   return result;
 }
 
-[[noreturn]] void rethrow(const Ort::Exception& error) {
+[[noreturn]] void rethrow(const Ort::Exception& error, std::string_view detail = "") {
   if (error.GetOrtErrorCode() == ORT_INVALID_PROTOBUF) {
     throw RuntimeError("it is damaged, or is not an ONNX file");
   }
-  std::string words = error.what();
+  std::string words = fmt::format("{} {}", error.what(), detail);
   std::ranges::replace(words, '\n', ' ');
   words.erase(words.find_last_not_of(' ') + 1);
   throw RuntimeError(fmt::format("ONNX Runtime {} says: {}", runtime_version(), words));
@@ -80,7 +84,7 @@ bool runtime_has_cuda() {
 }
 
 struct Session::Runtime {
-  Ort::Env environment{ORT_LOGGING_LEVEL_FATAL, "foveal", drop_log, nullptr};  // one for all, counted
+  Ort::Env environment{ORT_LOGGING_LEVEL_ERROR, "foveal", keep_log, nullptr};  // one for all, counted
   Ort::Session session{nullptr};
   int gpu = 0;
   std::vector<ONNXTensorElementDataType> input_types;
@@ -92,6 +96,7 @@ struct Session::Runtime {
 };
 
 Session::Session(const std::filesystem::path& file, const SessionOptions& options) : options_(options) {
+  last_logged.clear();
   try {
     runtime_ = std::make_unique<Runtime>();
     runtime_->environment.DisableTelemetryEvents();
@@ -115,7 +120,7 @@ Session::Session(const std::filesystem::path& file, const SessionOptions& option
           port_of(session.GetOutputNameAllocated(i, allocator).get(), session.GetOutputTypeInfo(i)));
     }
   } catch (const Ort::Exception& error) {
-    rethrow(error);
+    rethrow(error, options.on_cuda ? last_logged : "");
   }
 }
 
