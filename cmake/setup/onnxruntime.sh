@@ -18,6 +18,7 @@ echo "set-up: installing ONNX Runtime with $client"
 quietly "$client" create --yes --prefix "$work/environment" --override-channels --channel conda-forge --no-deps \
   'onnxruntime-cpp=1.20.1=*_cpu'
 mkdir -p "$work/prefix/lib" "$work/prefix/include"
-cp -a "$work"/environment/lib/libonnxruntime.so* "$work/prefix/lib"
-cp -a "$work"/environment/include/onnxruntime/core/session/*.h "$work/prefix/include"
+cp "$work/environment/lib/libonnxruntime.so.1" "$work/prefix/lib"
+ln -s libonnxruntime.so.1 "$work/prefix/lib/libonnxruntime.so"
+cp "$work"/environment/include/onnxruntime/core/session/*.h "$work/prefix/include"
 finish "$work/prefix"
