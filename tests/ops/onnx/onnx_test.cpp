@@ -1,6 +1,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <thread>
 
@@ -188,6 +189,34 @@ TEST_P(Onnx, GivesTheRealDetectorsSavedHeads) {
       EXPECT_TRUE(is_close(head, load(photos[i] / name), 0, 2e-4));
     }
   }
+}
+
+// The resize's rounding decides near ties between neighbouring boxes. The two references differ in just that,
+// so the confident detections on which they agree must be found.
+TEST_F(OnnxJob, FindsWhatTheReferenceFindsInRealPhotos) {
+  FOVEAL_NEEDS_TEST_DATA();
+  const std::string data = fs::absolute(test_data());
+  const Outcome outcome =
+      run_foveal(folder, {"run", data + "/../pipelines/detect_coco.yaml", "input=" + data + "/coco/images",
+                          "model=" + data + "/detector/yolo-fastest-1.1-xl.onnx"});
+  ASSERT_EQ(outcome.exit, 0) << outcome.err;
+  using Json = nlohmann::json;
+  const Json found = Json::parse(content_of(folder / "detections.json"));
+  const Json second = Json::parse(content_of(data + "/reference/detections_float_resize.json"));
+  const auto near = [](const Json& a, const Json& b) {
+    return std::abs(a.get<double>() - b.get<double>()) < 3;
+  };
+  int compared = 0;
+  for (const Json& wanted : Json::parse(content_of(data + "/reference/detections.json"))) {
+    const auto matches = [&](const Json& own) {
+      return own["image_id"] == wanted["image_id"] && own["category_id"] == wanted["category_id"] &&
+             std::equal(own["bbox"].begin(), own["bbox"].end(), wanted["bbox"].begin(), near);
+    };
+    if (wanted["score"].get<double>() < 0.6 || std::none_of(second.begin(), second.end(), matches)) continue;
+    ++compared;
+    EXPECT_TRUE(std::any_of(found.begin(), found.end(), matches)) << wanted.dump();
+  }
+  EXPECT_GT(compared, 30);
 }
 
 TEST_F(OnnxJob, RecordsTheImageThatTheModelSawAndNamesTheOutputsAxes) {
