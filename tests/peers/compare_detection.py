@@ -81,21 +81,25 @@ def maker_cases(random, multi_label):
     def joined(*parts):
         return np.concatenate(parts, -1).astype(np.float32)
 
+    def boxes_of(entries):
+        """In sixteenths of a pixel, since the makers' shift of each class's boxes rounds finer ones."""
+        return np.round(clustered(random, 3, entries) * 16) / 16
+
     def probabilities(*shape):
         return random.random(shape) ** 4
 
     nms = {"iou_threshold": 0.45, "score_threshold": 0.25, "multi_label": multi_label}
-    v5 = joined(clustered(random, 3, 2000), probabilities(3, 2000, 1 + CLASSES))
+    v5 = joined(boxes_of(2000), probabilities(3, 2000, 1 + CLASSES))
     yield v5, {"format": "v5"}, nms, yolov5_nms(torch.tensor(v5), 0.25, 0.45, multi_label=multi_label)
 
     for masks in (0, 32):
-        parts = clustered(random, 3, 700), probabilities(3, 700, CLASSES), random.normal(size=(3, 700, masks))
+        parts = boxes_of(700), probabilities(3, 700, CLASSES), random.normal(size=(3, 700, masks))
         v8 = joined(*parts).transpose(0, 2, 1).copy()
         kept = ultralytics_nms(torch.tensor(v8), 0.25, 0.45, multi_label=multi_label, nc=CLASSES)
         yield v8, {"format": "v8", "mask_count": masks}, nms, [rows[:, :6] for rows in kept]
 
     scores = -np.sort(-probabilities(3, 300, 1), 1)
-    rows = joined(corners(clustered(random, 3, 300)), scores, random.integers(0, CLASSES, (3, 300, 1)))
+    rows = joined(corners(boxes_of(300)), scores, random.integers(0, CLASSES, (3, 300, 1)))
     yield rows, {"format": "end2end"}, nms | {"iou_threshold": 1}, ultralytics_nms(torch.tensor(rows), 0.25)
 
     size = [416, 416 if multi_label else 256]
