@@ -5,8 +5,6 @@
 //     int entries() const;
 //     int first_entry() const;            // its place among all of the sample's
 //     bool has_adjacent_classes() const;  // in memory
-//     // On the host: sets to 1 at least the flags of the entries that have a score above the threshold.
-//     void flag(Index image, int first, int count, float threshold, int* flags) const;
 //
 //     class Entry {
 //       Entry(const Source&, Index image, int entry);
@@ -26,6 +24,13 @@ namespace foveal::nms {
 /// Scores are taken several at a time: one SIMD vector, or enough loads in flight on a GPU.
 inline constexpr int scores_at_once = 8;
 using Scores = float[scores_at_once];
+
+/// A bit for every `scores_at_once` classes, starting over after 32 such blocks.
+using Blocks = std::uint32_t;
+inline constexpr Blocks all_blocks = ~Blocks{0};
+FOVEAL_FUNCTION Blocks block_of(int label) {
+  return Blocks{1} << (static_cast<unsigned>(label) / scores_at_once % 32);
+}
 
 struct Labels {
   int begin;
@@ -47,14 +52,16 @@ struct Task {
 };
 
 /// Lists the candidates of one entry among every `step`-th class from the `lane`-th on, and says whether it
-/// has any. `reserve(count)` gives room for their keys. `place` is that of class 0.
+/// has any. `reserve(count)` gives room for their keys. `place` is that of class 0. It looks only in
+/// `blocks`.
 template <class Entry, class Reserve>
 FOVEAL_FUNCTION bool list_candidates(const Rule& rule, const Entry& entry, int place, int lane, int step,
-                                     const Reserve& reserve) {
+                                     const Reserve& reserve, Blocks blocks = all_blocks) {
   if (!(entry.bound() > rule.score_threshold)) return false;
   const Labels labels = entry.labels();
   Key best = 0;
   for (int first = labels.begin + lane; first < labels.end; first += scores_at_once * step) {
+    if ((blocks & block_of(first)) == 0) continue;
     Scores scores;
     entry.scores(first, step, scores);
     const auto passes = [&](int k) {

@@ -9,10 +9,10 @@ namespace {
 
 struct ClearCounts {
   int* counts;
-  Index images;
+  Index length;
 
-  Index size() const { return images; }
-  FOVEAL_FUNCTION void operator()(Index image) const { counts[image] = 0; }
+  Index size() const { return length; }
+  FOVEAL_FUNCTION void operator()(Index i) const { counts[i] = 0; }
 };
 
 template <class Source>
@@ -31,7 +31,8 @@ struct Collect {
     const typename Source::Entry entry(source, image, number);
     const int box = source.first_entry() + number;
     const auto reserve = [&](int count) {
-      return lists.keys + image * lists.room + Kokkos::atomic_fetch_add(lists.counts + image, count);
+      return lists.keys + image * lists.room +
+             Kokkos::atomic_fetch_add(lists.counts + image * count_pitch, count);
     };
     if (list_candidates(rule, entry, box * lists.output.classes.value(), static_cast<int>(item) & (lanes - 1),
                         lanes, reserve)) {
@@ -56,17 +57,17 @@ Buffer prepare(Context& context, const Rule& rule, std::span<CandidateLists> sam
     tallies += tallies_of(lists.output);
   }
   Buffer block = context.allocate(boxes * Index{sizeof(Box)} + keys * Index{sizeof(Key)} +
-                                  (images + tallies) * Index{sizeof(int)});
+                                  (images * count_pitch + tallies) * Index{sizeof(int)});
   auto* next_box = static_cast<Box*>(block.get());
   auto* next_key = reinterpret_cast<Key*>(next_box + boxes);
   auto* next_count = reinterpret_cast<int*>(next_key + keys);
-  int* next_tally = next_count + images;
-  const ClearCounts clear{next_count, images + tallies};
+  int* next_tally = next_count + images * count_pitch;
+  const ClearCounts clear{next_count, images * count_pitch + tallies};
   for (CandidateLists& lists : samples) {
     const Output& output = lists.output;
     lists.boxes = std::exchange(next_box, next_box + output.images * output.entries);
     lists.keys = std::exchange(next_key, next_key + output.images * lists.room);
-    lists.counts = std::exchange(next_count, next_count + output.images);
+    lists.counts = std::exchange(next_count, next_count + output.images * count_pitch);
     if (tallies > 0) lists.kept_of_class = std::exchange(next_tally, next_tally + tallies_of(output));
   }
   for_each_gpu_item<ClearCounts>(context, {"foveal::nms_clear", "one count an image"}, {&clear, 1});

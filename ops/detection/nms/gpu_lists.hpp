@@ -6,6 +6,9 @@
 
 namespace foveal::nms {
 
+/// From one image's count to the next. Atomics on one cache line would take turns.
+inline constexpr Index count_pitch = 64;
+
 /// One sample's. Each array has a part for each image.
 struct CandidateLists {
   Output output;

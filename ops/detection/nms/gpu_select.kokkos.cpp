@@ -43,7 +43,7 @@ class ImageSelection {
         scratch_(*team.scratch<Scratch>()),
         image_(image),
         keys_(lists.keys + image * lists.room),
-        length_(lists.counts[image]),
+        length_(lists.counts[image * count_pitch]),
         boxes_(lists.boxes + Index{image} * lists.output.entries),
         kept_of_class_(lists.kept_of_class == nullptr
                            ? nullptr

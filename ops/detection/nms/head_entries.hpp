@@ -17,20 +17,6 @@ struct HeadEntries {
   FOVEAL_FUNCTION int first_entry() const { return static_cast<int>(head.first_entry); }
   bool has_adjacent_classes() const { return false; }
 
-  void flag(Index image, int first, int count, float threshold, int* __restrict flags) const {
-    if (head.rule.iou_aware) {
-      std::fill_n(flags, count, 1);
-      return;
-    }
-    for (int done = 0, run = 0; done < count; done += run) {
-      const int entry = first + done;
-      run = lesser(count - done, head.cells.value() - head.cells.divide(entry).remainder);
-      const T* logits = YoloEntry<T>(head, image, entry).address(YoloChannel::objectness);
-      for (int i = 0; i < run; ++i)
-        flags[done + i] = as_stored<T>(sigmoid(widen<Real>(logits[i]))) > threshold;
-    }
-  }
-
   class Entry {
    public:
     FOVEAL_FUNCTION Entry(const HeadEntries& source, Index image, int entry)

@@ -3,8 +3,7 @@
 #include <functional>
 
 #include "backends/host_loops.hpp"
-#include "ops/detection/nms/head_entries.hpp"
-#include "ops/detection/nms/score_rows.hpp"
+#include "ops/detection/nms/host_screening.hpp"
 
 namespace foveal::nms {
 namespace {
@@ -107,21 +106,21 @@ struct HostImages {
   }
 
   void collect(const Source& source, Index image, Box* boxes) const {
-    constexpr int run = 1024;
+    constexpr int run = 2048;
     std::vector<Key>& keys = workspace.keys;
     const auto reserve = [&keys](int count) {
       keys.resize(keys.size() + count);
       return &*(keys.end() - count);
     };
-    int flags[run];
+    Blocks blocks[run];
     for (int first = 0; first < source.entries(); first += run) {
       const int count = std::min(run, source.entries() - first);
-      source.flag(image, first, count, rule.score_threshold, flags);
+      screen(source, image, first, rule.score_threshold, std::span(blocks).first(count));
       for (int i = 0; i < count; ++i) {
-        if (flags[i] == 0) continue;
+        if (blocks[i] == 0) continue;
         const typename Source::Entry entry(source, image, first + i);
         const int box = source.first_entry() + first + i;
-        if (list_candidates(rule, entry, box * task->output.classes.value(), 0, 1, reserve))
+        if (list_candidates(rule, entry, box * task->output.classes.value(), 0, 1, reserve, blocks[i]))
           boxes[box] = upright(entry.box());
       }
     }

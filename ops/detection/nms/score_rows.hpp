@@ -82,15 +82,6 @@ struct ScoreRows {
   FOVEAL_FUNCTION int first_entry() const { return 0; }
   bool has_adjacent_classes() const { return strides.channel == 1 && scoring == Scoring::plain; }
 
-  void flag(Index image, int first, int count, float threshold, int* __restrict flags) const {
-    const bool by_classes = scoring == Scoring::plain && strides.entry == 1;
-    std::fill_n(flags, count, by_classes ? 0 : 1);
-    for (int label = 0; by_classes && label < classes; ++label) {
-      const T* scores = values + strides.at(image, first) + label * strides.channel;
-      for (int i = 0; i < count; ++i) flags[i] |= widen<float>(scores[i]) > threshold ? 1 : 0;
-    }
-  }
-
   class Entry {
    public:
     FOVEAL_FUNCTION Entry(const ScoreRows& rows, Index image, int entry)
@@ -116,16 +107,22 @@ struct ScoreRows {
     }
 
     FOVEAL_FUNCTION void scores(int first, int step, Scores& scores) const {
-      if (rows_.scoring != Scoring::labelled && rows_.strides.channel * step == 1 &&
-          first + scores_at_once <= rows_.classes) {
+      if (rows_.scoring == Scoring::labelled) {
         FOVEAL_UNROLL
-        for (int k = 0; k < scores_at_once; ++k)
-          scores[k] = as_stored<T>(weighted(widen<Real>(values_[first + k])));
+        for (float& value : scores) value = as_stored<T>(factor_);
         return;
       }
+      T stored[scores_at_once];
+      if (rows_.strides.channel * step == 1 && first + scores_at_once <= rows_.classes) {
+        FOVEAL_UNROLL
+        for (int k = 0; k < scores_at_once; ++k) stored[k] = values_[first + k];
+      } else {
+        FOVEAL_UNROLL
+        for (int k = 0; k < scores_at_once; ++k)
+          stored[k] = values_[lesser(first + k * step, rows_.classes - 1) * rows_.strides.channel];
+      }
       FOVEAL_UNROLL
-      for (int k = 0; k < scores_at_once; ++k)
-        scores[k] = as_stored<T>(score(lesser(first + k * step, rows_.classes - 1)));
+      for (int k = 0; k < scores_at_once; ++k) scores[k] = as_stored<T>(weighted(widen<Real>(stored[k])));
     }
 
     FOVEAL_FUNCTION Box box() const { return rows_.boxes.at(image_, entry_); }

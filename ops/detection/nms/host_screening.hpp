@@ -1,0 +1,101 @@
+// The host's first look at a run of entries, in SIMD. It spares list_candidates nearly all of the scores.
+#pragma once
+
+#include <span>
+
+#include "backends/host_loops.hpp"
+#include "backends/simd_numbers.hpp"
+#include "ops/detection/nms/head_entries.hpp"
+#include "ops/detection/nms/score_rows.hpp"
+
+namespace foveal::nms {
+
+// Each `screen` sets, for the entries from `first` on, at least the blocks that have a score above
+// `threshold`.
+
+template <class T>
+void screen_by_classes(const ScoreRows<T>& rows, const T* values, float threshold, std::span<Blocks> blocks) {
+  const auto count = static_cast<int>(blocks.size());
+  Blocks* __restrict flags = blocks.data();
+  std::fill_n(flags, count, 0);
+  for (int first = 0; first < rows.classes; first += scores_at_once) {
+    const T* scores[scores_at_once];
+    for (int k = 0; k < scores_at_once; ++k)
+      scores[k] = values + std::min(first + k, rows.classes - 1) * rows.strides.channel;
+    const Blocks block = block_of(first);
+    int i = 0;
+    if constexpr (sizeof(T) <= sizeof(float)) {
+      const Lanes<Blocks> lanes;
+      for (; i + lane_count<float> <= count; i += lane_count<float>) {
+        auto best = simd::Set(Lanes<float>(), threshold);
+        for (const T* row : scores) best = greater_or_first(best, load_widened<float>(row + i));
+        const auto passes = simd::RebindMask(lanes, best > simd::Set(Lanes<float>(), threshold));
+        simd::StoreU(simd::LoadU(lanes, flags + i) | simd::IfThenElseZero(passes, simd::Set(lanes, block)),
+                     lanes, flags + i);
+      }
+    }
+    for (; i < count; ++i) {
+      for (const T* row : scores) flags[i] |= widen<float>(row[i]) > threshold ? block : 0;
+    }
+  }
+}
+
+template <class T>
+Blocks screen_row(const T* scores, int classes, float threshold) {
+  Blocks blocks = 0;
+  int label = 0;
+  if constexpr (sizeof(T) <= sizeof(float)) {
+    const Lanes<float> lanes;
+    for (; label + lane_count<float> <= classes; label += lane_count<float>) {
+      const bool fails =
+          simd::AllFalse(lanes, load_widened<float>(scores + label) > simd::Set(lanes, threshold));
+      blocks |= block_of(label) * (fails ? 0 : 1);
+    }
+  }
+  for (; label < classes; ++label) blocks |= widen<float>(scores[label]) > threshold ? block_of(label) : 0;
+  return blocks;
+}
+
+template <class T>
+void screen(const ScoreRows<T>& rows, Index image, int first, float threshold, std::span<Blocks> blocks) {
+  const T* values = rows.values + rows.strides.at(image, first);
+  if (rows.has_adjacent_classes()) {
+    for (Index i = 0; i < std::ssize(blocks); ++i)
+      blocks[i] = screen_row(values + i * rows.strides.entry, rows.classes, threshold);
+  } else if (rows.scoring == Scoring::plain && rows.strides.entry == 1) {
+    screen_by_classes(rows, values, threshold, blocks);
+  } else {
+    // Without a branch, many of these loads are in flight at once.
+    for (int i = 0; i < std::ssize(blocks); ++i)
+      blocks[i] = typename ScoreRows<T>::Entry(rows, image, first + i).bound() > threshold ? all_blocks : 0;
+  }
+}
+
+template <class T>
+void screen(const HeadEntries<T>& source, Index image, int first, float threshold, std::span<Blocks> blocks) {
+  const YoloHead<T>& head = source.head;
+  if (head.rule.iou_aware) return std::fill(blocks.begin(), blocks.end(), all_blocks);
+  const Index cells = head.cells.value();
+  HostScratch scratch;
+  auto* passed = scratch.take<int>(std::ssize(blocks));
+  for (int done = 0, run = 0; done < std::ssize(blocks); done += run) {
+    run = lesser(static_cast<int>(blocks.size()) - done,
+                 head.cells.value() - head.cells.divide(first + done).remainder);
+    const T* logits = YoloEntry<T>(head, image, first + done).address(0);
+    Blocks* __restrict flags = &blocks[done];
+    for (int i = 0; i < run; ++i) {
+      const auto objectness = sigmoid(widen<RealOf<T>>(logits[YoloChannel::objectness * cells + i]));
+      flags[i] = as_stored<T>(objectness) > threshold ? all_blocks : 0;
+    }
+    // Each logit of an entry lies in a cache line of its own, so all are asked for before any is needed.
+    int count = 0;
+    for (int i = 0; i < run; ++i) {
+      if (flags[i] != 0 && (count == 0 || i - passed[count - 1] >= 8)) passed[count++] = i;
+    }
+    for (Index channel = 0; count > 0 && channel < YoloChannel::first_class + head.classes; ++channel) {
+      for (int k = 0; k < count; ++k) __builtin_prefetch(logits + channel * cells + passed[k], 0, 2);
+    }
+  }
+}
+
+}  // namespace foveal::nms
