@@ -1,6 +1,8 @@
 // Vectorised moves and conversions of runs of values on the host.
 #pragma once
 
+#include <cstring>
+
 #include "backends/number.hpp"
 
 namespace foveal {
@@ -50,6 +52,7 @@ class LineWriter {
  public:
   /// The largest piece, in bytes.
   static constexpr Index most_bytes = 2048;
+  static constexpr Index line_bytes = 64;
 
   LineWriter(void* to, bool past_cache) : past_cache_(past_cache) { start(to); }
   LineWriter(const LineWriter&) = delete;
@@ -73,6 +76,31 @@ class LineWriter {
   /// Copies any number of bytes to the output.
   void append(const void* from, Index bytes);
 
+  /// Whether `generate` takes so many bytes.
+  bool can_generate(Index bytes) const { return past_cache_ && bytes >= line_bytes; }
+
+  /// Writes `count` values without gathering them first, but for the lines at both ends. `put(i, to,
+  /// streams)` stores one line's worth of them from the i-th on; if `streams` is true, `to` is aligned to a
+  /// line.
+  template <class T, class Put>
+  void generate(Index count, const Put& put) {
+    constexpr Index line = line_bytes / sizeof(T);
+    Index done = (-end_ & (line_bytes - 1)) / Index{sizeof(T)};
+    if (done > 0) {
+      put(0, piece<T>(), std::false_type());
+      advance(done * Index{sizeof(T)});
+    }
+    if (end_ > 0) drain();
+    T* to = reinterpret_cast<T*>(to_);
+    for (; done + line <= count; done += line, to += line) put(done, to, std::true_type());
+    to_ = reinterpret_cast<std::byte*>(to);
+    if (done == count) return;
+    T last[2 * line]{};
+    put(count - line, last, std::false_type());
+    std::memcpy(staged_, last + line - (count - done), line_bytes);
+    advance((count - done) * Index{sizeof(T)});
+  }
+
   /// Goes on at another place.
   void seek(void* to) {
     if (to == to_) return;
@@ -81,7 +109,6 @@ class LineWriter {
   }
 
  private:
-  static constexpr Index line_bytes = 64;
   static constexpr Index least_drained = 256;
 
   void start(void* to) {

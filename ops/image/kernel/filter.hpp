@@ -47,6 +47,9 @@ class Filter {
     return static_cast<int>(lesser<Index>(divide_up<Index>(2 * reach_, pitch_.value()), from_));
   }
 
+  /// Whether a result blends at most two taps, neither with a negative weight.
+  bool is_narrow() const { return most_taps() <= 2 && !is_cubic(); }
+
   /// Both ends only grow with `position`.
   FOVEAL_FUNCTION Taps taps(int position) const {
     if (is_identity()) return {position, 1};

@@ -1,6 +1,7 @@
 // The image kernel on the host: shares rows out among the threads.
 #include "ops/image/kernel/host_resampler.hpp"
 #include "ops/image/kernel/host_rows.hpp"
+#include "ops/image/kernel/host_two_taps.hpp"
 
 namespace foveal {
 namespace {
@@ -76,7 +77,17 @@ struct HostImages {
     const int fill_count = job->x.source_frames.pads * program->lanes;
     auto* fills = scratch.take<Pixel>(fill_count);
     for (int i = 0; i < fill_count; ++i) fills[i] = static_cast<Pixel>(program->source_fills[i]);
-    Resampler<Sum> resampler(scratch, *job, program->template blend<Sum>(), program->lanes, fills);
+    const Blend<Sum> blend = program->template blend<Sum>();
+    if constexpr (Blend<Sum>::fixed) {
+      if (TwoTapResampler::takes(*job, blend, program->lanes))
+        return write_rows(TwoTapResampler(scratch, *job, program->lanes), dtype, begin, end);
+    }
+    write_rows(Resampler<Sum>(scratch, *job, blend, program->lanes, fills), dtype, begin, end);
+  }
+
+  template <class Rows>
+  void write_rows(Rows resampler, DType dtype, Index begin, Index end) const {
+    HostScratch scratch;
     RowWriter<Real> writer(scratch, *program, *job, {dtype, 1, resampler.lane_pitch()}, past_cache, 0);
 
     const Index units = units_of_image();
@@ -85,12 +96,22 @@ struct HostImages {
       const auto row_of = [&](Index unit) {
         return static_cast<int>(std::clamp<Index>((unit - image * units) * resampled_rows, 0, job->y.length));
       };
-      const auto write = [&](int y, const Pixel* row) { writer.write(image, y, 0, job->x.length, row); };
       const int first = std::clamp(content.begin, row_of(begin), row_of(end));
       const int last = std::clamp(content.end, first, row_of(end));
-      for (int y = row_of(begin); y < first; ++y) write(y, nullptr);
-      resampler.run(image, first, last, write);
-      for (int y = last; y < row_of(end); ++y) write(y, nullptr);
+      int border = row_of(begin);
+      const auto write_border_row = [&, stop = row_of(end)] {
+        if (border == first) border = last;
+        if (border == stop) return false;
+        writer.write(image, border++, 0, job->x.length, nullptr);
+        return true;
+      };
+      // Rows of the border go between the others, so that memory has work while those are computed.
+      resampler.run(image, first, last, [&](int y, const typename Rows::Pixel* row) {
+        writer.write(image, y, 0, job->x.length, row);
+        write_border_row();
+      });
+      while (write_border_row()) {
+      }
     }
   }
 };
@@ -114,7 +135,7 @@ bool run_image_on_host(const Context& context, const Program<Real>& program, std
   // Results that replace their input are in the cache already.
   for (HostImages<Real>& part : work)
     part.past_cache = exceeds_cache(bytes) && part.job->from != part.job->to;
-  const char* why = resamples ? "rows resampled in bands, with SIMD" : "nothing is resampled; rows with SIMD";
+  const char* why = resamples ? "rows resampled with SIMD" : "nothing is resampled; rows with SIMD";
   for_each_span<HostImages<Real>>(context, {image_label, why}, work);
   return true;
 }

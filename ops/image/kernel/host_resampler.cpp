@@ -95,7 +95,7 @@ Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> 
       blend_(blend),
       lanes_(lanes),
       source_fills_(source_fills),
-      group_lanes_(reads_pixels(job, lanes) ? lanes : 1),
+      group_lanes_(job.reads_pixels(lanes) ? lanes : 1),
       width_(job.x.frames.content().length()),
       pitch_(round_up(width_, lane_count<Between>)),
       taps_across_(round_up(job.x.filter.most_taps(), taps_at_once<Sum>)) {

@@ -17,7 +17,7 @@ class Resampler {
 
   /// The source must hold rows of one plane, or of whole pixels.
   static bool takes(const ImageJob& job, int lanes) {
-    return std::abs(job.x.from_stride) == 1 || reads_pixels(job, lanes);
+    return std::abs(job.x.from_stride) == 1 || job.reads_pixels(lanes);
   }
 
   /// `source_fills` is as in Program. The job's content must not be empty.
@@ -37,10 +37,6 @@ class Resampler {
     Index begin;
     Index end;
   };
-
-  static bool reads_pixels(const ImageJob& job, int lanes) {
-    return std::abs(job.from_lane_stride) == 1 && std::abs(job.x.from_stride) == lanes;
-  }
 
   Range elements_of(Index first, Index end) const;
   Frames::Span positions_of(int first_column, int end_column) const;

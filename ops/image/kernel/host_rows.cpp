@@ -30,15 +30,23 @@ HWY_INLINE Vector<Real> load_as(const T* from) {
 }
 
 // Applies Steps steps in one pass; `from` may be `to`. `operand(k, i)` gives step k / 2's shifts (even k) or
-// scales from element i on.
+// scales from element i on. With a `writer`, the results go there.
 template <int Steps, class Real, class T, class Operand>
-void affine_line(const T* from, Real* to, Index count, const Operand operand) {
+void affine_line(const T* from, Real* to, LineWriter* writer, Index count, const Operand operand) {
   const auto compute = [&](const T* values, Index i) {
     Vector<Real> value = load_as<Real>(values);
     for (int k = 0; k < 2 * Steps; k += 2)
       value = ValueStep<Real>::affine(value, operand(k, i), operand(k + 1, i));
     return value;
   };
+  if (writer != nullptr) {
+    return writer->generate<Real>(count, [&](Index first, Real* line, auto streams) {
+      for (Index k = 0; k < LineWriter::line_bytes / Index{sizeof(Real)}; k += lane_count<Real>) {
+        const Vector<Real> value = compute(from + first + k, first + k);
+        streams ? simd::Stream(value, Lanes<Real>(), line + k) : simd::StoreU(value, Lanes<Real>(), line + k);
+      }
+    });
+  }
   Index i = 0;
 #pragma GCC unroll 4
   for (; i + lane_count<Real> <= count; i += lane_count<Real>)
@@ -69,7 +77,9 @@ RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, c
       past_cache_(past_cache),
       ahead_(ahead),
       planes_(job.writes_planes() ? program.channels : 1),
-      pixel_lanes_(program.channels / planes_) {
+      pixel_lanes_(program.channels / planes_),
+      ends_in_affine_(dtype_of<Real> == DType::f32 && program.to == DType::f32 && !program.mixes &&
+                      program.lane_steps > 0 && !program.lane_step(program.lane_steps - 1, 0).rounds()) {
   const Index to_bytes = size_of(program.to);
   const Index pixels = std::min<Index>(512, LineWriter::most_bytes / to_bytes) / pixel_lanes_;
   piece_pixels_ = std::clamp<Index>(pixels >= 16 ? pixels / 16 * 16 : pixels, 1, job.x.length);
@@ -167,6 +177,9 @@ void RowWriter<Real>::convert(LineWriter& writer, int plane, const std::byte* fr
     from += plane * format_.lane_stride * size_of(format_.dtype);
     if (!shuffle_) return writer.append(from, bytes);
     (*shuffle_)(from, writer.piece<std::byte>(), pixels);
+  } else if (ends_in_affine_ && writer.can_generate(bytes)) {
+    lane_values(plane, from, pixels, nullptr, &writer);
+    return;
   } else {
     Real* target = program_.to == dtype_of<Real> ? writer.piece<Real>() : line_;
     const Real* values =
@@ -179,9 +192,10 @@ void RowWriter<Real>::convert(LineWriter& writer, int plane, const std::byte* fr
   writer.advance(bytes);
 }
 
-// The result is in `last_target` if anything had to be computed.
+// The result is in `last_target` if anything had to be computed, unless it goes to a `writer`.
 template <class Real>
-const Real* RowWriter<Real>::lane_values(int lane, const std::byte* from, Index pixels, Real* last_target) {
+const Real* RowWriter<Real>::lane_values(int lane, const std::byte* from, Index pixels, Real* last_target,
+                                         LineWriter* writer) {
   const Index count = pixels * pixel_lanes_;
   from += lane * format_.lane_stride * size_of(format_.dtype);
   if (shuffle_) {
@@ -197,7 +211,7 @@ const Real* RowWriter<Real>::lane_values(int lane, const std::byte* from, Index 
     values = widened;
   }
   return apply_steps(program_.steps + lane, program_.lane_steps, program_.lanes, values, from_u8, count,
-                     last_target);
+                     last_target, writer);
 }
 
 template <class Real>
@@ -215,7 +229,8 @@ const Real* RowWriter<Real>::gray_values(const std::byte* from, Index pixels) {
 // The steps lie `pitch` apart. Two take one pass where nothing is rounded between them.
 template <class Real>
 const Real* RowWriter<Real>::apply_steps(const ValueStep<Real>* steps, int step_count, int pitch,
-                                         const void* from, bool from_u8, Index count, Real* last_target) {
+                                         const void* from, bool from_u8, Index count, Real* last_target,
+                                         LineWriter* writer) {
   const Lanes<Real> lanes;
   const Index table_length = piece_pixels_ * pixel_lanes_;
   const auto in_own_precision = [](const ValueStep<Real>& step) {
@@ -231,7 +246,9 @@ const Real* RowWriter<Real>::apply_steps(const ValueStep<Real>* steps, int step_
     Real* to = done == step_count ? last_target : line_;
 
     const auto pass = [&](const auto* values, const auto& operand) {
-      return pairs ? affine_line<2>(values, to, count, operand) : affine_line<1>(values, to, count, operand);
+      LineWriter* sink = done == step_count ? writer : nullptr;
+      return pairs ? affine_line<2>(values, to, sink, count, operand)
+                   : affine_line<1>(values, to, sink, count, operand);
     };
     const auto pass_from = [&](const auto* values) {
       if (tables != nullptr)

@@ -36,10 +36,11 @@ class RowWriter {
   LineWriter& writer_at(int plane, std::byte* to);
   void fill(LineWriter& writer, int plane, int layer, Index pixels);
   void convert(LineWriter& writer, int plane, const std::byte* from, Index pixels);
-  const Real* lane_values(int lane, const std::byte* from, Index pixels, Real* last_target);
+  const Real* lane_values(int lane, const std::byte* from, Index pixels, Real* last_target,
+                          LineWriter* writer = nullptr);
   const Real* gray_values(const std::byte* from, Index pixels);
   const Real* apply_steps(const ValueStep<Real>* steps, int step_count, int pitch, const void* from,
-                          bool from_u8, Index count, Real* last_target);
+                          bool from_u8, Index count, Real* last_target, LineWriter* writer = nullptr);
 
   static constexpr int most_writers = 8;
 
@@ -49,7 +50,8 @@ class RowWriter {
   bool past_cache_;
   Index ahead_;
   int planes_;
-  int pixel_lanes_;  // in a plane
+  int pixel_lanes_;      // in a plane
+  bool ends_in_affine_;  // whose results are stored as they are
   Index piece_pixels_;
   std::optional<PixelShuffle> shuffle_;
   std::byte* shuffled_;

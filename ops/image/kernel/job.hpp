@@ -78,6 +78,9 @@ struct ImageJob {
     return !y.filter.is_identity() || !x.filter.is_identity() || x.source_frames.pads > 0;
   }
   bool has_content() const { return y.frames.content().length() > 0 && x.frames.content().length() > 0; }
+  bool reads_pixels(int lanes) const {
+    return std::abs(from_lane_stride) == 1 && std::abs(x.from_stride) == lanes;
+  }
   bool writes_planes() const { return x.to_stride == 1; }
   bool writes_pixels(int channels) const { return to_channel_stride == 1 && x.to_stride == channels; }
 
