@@ -157,8 +157,10 @@ const void* Context::stage_bytes(std::span<const std::byte> table) {
   auto* pinned = static_cast<std::byte*>(host_ring_.get()) + ring_used_;
   auto* staged = static_cast<std::byte*>(device_ring_.get()) + ring_used_;
   ring_used_ += round_up<Index>(bytes, 256);
-  std::memcpy(pinned, table.data(), bytes);
-  copy(staged, Memory::device, pinned, Memory::host, bytes);
+  // A copy from pinned memory goes to a copy engine, and the next kernel then starts 10 us later.
+  const void* from =
+      table.size() <= most_inline_upload ? table.data() : std::memcpy(pinned, table.data(), bytes);
+  copy(staged, Memory::device, from, Memory::host, bytes);
   return staged;
 }
 

@@ -44,6 +44,10 @@ using DeviceMemory = Kokkos::HostSpace;
 
 inline constexpr bool device_is_real = device_backend != Backend::emulated;
 
+/// CUDA queues an upload of up to so many bytes of pageable memory with the data inside it, and does not
+/// wait.
+inline constexpr std::size_t most_inline_upload = device_backend == Backend::cuda ? 64 << 10 : 0;
+
 #if defined(KOKKOS_ENABLE_OPENMP)
 inline constexpr bool has_openmp = true;
 #else
