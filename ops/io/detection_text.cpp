@@ -54,16 +54,33 @@ std::pair<float, float> yolo_span(double low, double high, Index source_length) 
   return {static_cast<float>((low + high) / 2), static_cast<float>(high - low)};
 }
 
+// None where the class is its own id.
+std::vector<Index> category_ids_of(const Value::List& given) {
+  if (given.empty()) throw ParameterError("category_ids", "category_ids holds no ids");
+  std::vector<Index> ids;
+  for (const Value& id : given) {
+    if (id.is<Index>()) {
+      ids.push_back(id.as<Index>());
+    } else if (given.size() > 1) {
+      throw ParameterError("category_ids", "category_ids is one word, or else all numbers");
+    } else if (id.as<std::string>() == "coco") {
+      constexpr std::array never_annotated{12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
+      for (int category = 1; category <= 90; ++category) {
+        if (std::ranges::count(never_annotated, category) == 0) ids.push_back(category);
+      }
+    }
+  }
+  return ids;
+}
+
 }  // namespace
 
 DetectionText::DetectionText(const Parameters& parameters)
     : format_(parameters.choice<DetectionFormat>("format")),
       id_is_path_(parameters.text("image_id") == "path"),
       yolo_scores_(parameters.boolean("yolo_scores")),
-      category_ids_(parameters.integers("category_ids")),
+      category_ids_(category_ids_of(parameters.list("category_ids"))),
       quoted_names_(class_names_of(parameters)) {
-  if (parameters.has("category_ids") && category_ids_.empty())
-    throw ParameterError("category_ids", "category_ids holds no ids");
   if (!category_ids_.empty() && !quoted_names_.empty() && category_ids_.size() != quoted_names_.size()) {
     throw ParameterError("category_ids",
                          "there are {} category_ids and {} class_names, but both have one entry a class",

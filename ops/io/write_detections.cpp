@@ -42,7 +42,10 @@ Schema schema() {
           {.name = "category_ids",
            .kind = Kind::integer,
            .nesting = Nesting::list,
-           .help = "an id for each class from 0 on; by default COCO's category_id is the class"},
+           .help = "an id for each class from 0 on; `coco` for those of COCO's 80, or `class` for the class "
+                   "itself",
+           .fallback = "class",
+           .words = {"class", "coco"}},
           class_names_parameter(),
           {.name = "image_id",
            .kind = Kind::word,
