@@ -1,6 +1,6 @@
-# What a plugin with kernels must agree on with the library, as "3.4.01 (OPENMP, SERIAL)".
-list(JOIN Kokkos_DEVICES ", " kokkos_devices)
-set(FOVEAL_KOKKOS_DEFINITION "FOVEAL_KOKKOS=\"${Kokkos_VERSION} (${kokkos_devices})\"")
+# What a plugin with kernels must agree on with the library, as "3.4.01+OPENMP+SERIAL". nvcc_wrapper would drop spaces.
+list(JOIN Kokkos_DEVICES "+" kokkos_devices)
+set(FOVEAL_KOKKOS_DEFINITION "FOVEAL_KOKKOS=\"${Kokkos_VERSION}+${kokkos_devices}\"")
 
 # foveal_add_plugin(NAME SOURCE...) adds the target foveal_NAME, which builds libfoveal_NAME.so. As in the library,
 # only sources named *.kokkos.cpp see Kokkos.
