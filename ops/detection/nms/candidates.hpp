@@ -51,6 +51,9 @@ struct Task {
   Index most_candidates;  // in one image
 };
 
+template <class Source>
+using Tasks = std::span<const Task<Source>>;
+
 /// Lists the candidates of one entry among every `step`-th class from the `lane`-th on, and says whether it
 /// has any. `reserve(count)` gives room for their keys. `place` is that of class 0. It looks only in
 /// `blocks`.
@@ -86,9 +89,9 @@ FOVEAL_FUNCTION bool list_candidates(const Rule& rule, const Entry& entry, int p
 
 // No task is without images.
 template <class Source>
-void run_on_host(const Context& context, const Rule& rule, std::span<const Task<Source>> tasks);
+void run_on_host(const Context& context, const Rule& rule, Tasks<Source> tasks);
 template <class Source>
-void run_on_gpu(Context& context, const Rule& rule, std::span<const Task<Source>> tasks);
+void run_on_gpu(Context& context, const Rule& rule, Tasks<Source> tasks);
 
 }  // namespace foveal::nms
 

@@ -77,7 +77,7 @@ Buffer prepare(Context& context, const Rule& rule, std::span<CandidateLists> sam
 }  // namespace
 
 template <class Source>
-void run_on_gpu(Context& context, const Rule& rule, std::span<const Task<Source>> tasks) {
+void run_on_gpu(Context& context, const Rule& rule, Tasks<Source> tasks) {
   std::vector<CandidateLists> samples;
   samples.reserve(tasks.size());
   for (const Task<Source>& task : tasks)
@@ -97,8 +97,7 @@ void run_on_gpu(Context& context, const Rule& rule, std::span<const Task<Source>
   select_on_gpu(context, rule, samples);
 }
 
-#define FOVEAL_INSTANTIATE(Source) \
-  template void run_on_gpu(Context&, const Rule&, std::span<const Task<Source>>);
+#define FOVEAL_INSTANTIATE(Source) template void run_on_gpu(Context&, const Rule&, Tasks<Source>);
 FOVEAL_FOR_NMS_SOURCES(FOVEAL_INSTANTIATE)
 
 }  // namespace foveal::nms

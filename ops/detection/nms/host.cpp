@@ -112,17 +112,17 @@ struct HostImages {
       keys.resize(keys.size() + count);
       return &*(keys.end() - count);
     };
-    Blocks blocks[run];
+    HostScratch scratch;
+    auto* blocks = scratch.take<Blocks>(run);
     for (int first = 0; first < source.entries(); first += run) {
       const int count = std::min(run, source.entries() - first);
-      screen(source, image, first, rule.score_threshold, std::span(blocks).first(count));
-      for (int i = 0; i < count; ++i) {
-        if (blocks[i] == 0) continue;
+      screen(source, image, first, rule.score_threshold, std::span(blocks, count));
+      for_each_screened({blocks, blocks + count}, [&](int i) {
         const typename Source::Entry entry(source, image, first + i);
         const int box = source.first_entry() + first + i;
         if (list_candidates(rule, entry, box * task->output.classes.value(), 0, 1, reserve, blocks[i]))
           boxes[box] = upright(entry.box());
-      }
+      });
     }
   }
 };
@@ -130,15 +130,14 @@ struct HostImages {
 }  // namespace
 
 template <class Source>
-void run_on_host(const Context& context, const Rule& rule, std::span<const Task<Source>> tasks) {
+void run_on_host(const Context& context, const Rule& rule, Tasks<Source> tasks) {
   std::vector<HostImages<Source>> jobs;
   jobs.reserve(tasks.size());
   for (const Task<Source>& task : tasks) jobs.push_back({&task, rule});
   for_each_span<HostImages<Source>>(context, {"foveal::nms", "one task an image"}, jobs);
 }
 
-#define FOVEAL_INSTANTIATE(Source) \
-  template void run_on_host(const Context&, const Rule&, std::span<const Task<Source>>);
+#define FOVEAL_INSTANTIATE(Source) template void run_on_host(const Context&, const Rule&, Tasks<Source>);
 FOVEAL_FOR_NMS_SOURCES(FOVEAL_INSTANTIATE)
 
 }  // namespace foveal::nms

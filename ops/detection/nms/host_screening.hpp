@@ -1,6 +1,7 @@
 // The host's first look at a run of entries, in SIMD. It spares list_candidates nearly all of the scores.
 #pragma once
 
+#include <bit>
 #include <span>
 
 #include "backends/host_loops.hpp"
@@ -9,6 +10,20 @@
 #include "ops/detection/nms/score_rows.hpp"
 
 namespace foveal::nms {
+
+/// Calls `body(i)` for each entry that has a block. It reads up to a vector past the end.
+template <class Body>
+void for_each_screened(std::span<const Blocks> blocks, const Body& body) {
+  const Lanes<Blocks> lanes;
+  const auto count = static_cast<int>(blocks.size());
+  for (int first = 0; first < count; first += lane_count<Blocks>) {
+    std::uint8_t set[8]{};
+    simd::StoreMaskBits(lanes, simd::LoadU(lanes, &blocks[first]) != simd::Zero(lanes), set);
+    for (unsigned bits = set[0]; bits != 0; bits &= bits - 1) {
+      if (const int i = first + std::countr_zero(bits); i < count) body(i);
+    }
+  }
+}
 
 // Each `screen` sets, for the entries from `first` on, at least the blocks that have a score above
 // `threshold`.
@@ -77,7 +92,11 @@ void screen(const HeadEntries<T>& source, Index image, int first, float threshol
   if (head.rule.iou_aware) return std::fill(blocks.begin(), blocks.end(), all_blocks);
   const Index cells = head.cells.value();
   HostScratch scratch;
-  auto* passed = scratch.take<int>(std::ssize(blocks));
+  struct Passed {
+    int cell;
+    float least_logit;
+  };
+  auto* passed = scratch.take<Passed>(std::ssize(blocks));
   for (int done = 0, run = 0; done < std::ssize(blocks); done += run) {
     run = lesser(static_cast<int>(blocks.size()) - done,
                  head.cells.value() - head.cells.divide(first + done).remainder);
@@ -87,13 +106,23 @@ void screen(const HeadEntries<T>& source, Index image, int first, float threshol
       const auto objectness = sigmoid(widen<RealOf<T>>(logits[YoloChannel::objectness * cells + i]));
       flags[i] = as_stored<T>(objectness) > threshold ? all_blocks : 0;
     }
-    // Each logit of an entry lies in a cache line of its own, so all are asked for before any is needed.
+    // A score is at most confidence * exp(logit). The margins cover its rounding to 16 bits.
     int count = 0;
-    for (int i = 0; i < run; ++i) {
-      if (flags[i] != 0 && (count == 0 || i - passed[count - 1] >= 8)) passed[count++] = i;
-    }
-    for (Index channel = 0; count > 0 && channel < YoloChannel::first_class + head.classes; ++channel) {
-      for (int k = 0; k < count; ++k) __builtin_prefetch(logits + channel * cells + passed[k], 0, 2);
+    for_each_screened(blocks.subspan(done, run), [&](int i) {
+      const auto confidence =
+          static_cast<float>(sigmoid(widen<RealOf<T>>(logits[YoloChannel::objectness * cells + i])));
+      passed[count++] = {i, std::log(greater(0.99F * threshold - 0x1p-24F, 0.0F) / confidence)};
+      blocks[done + i] = 0;
+    });
+    // Each logit of an entry lies in a cache line of its own, and in this order many are on their way at
+    // once.
+    for (int label = 0; count > 0 && label < head.classes; ++label) {
+      const T* row = logits + (YoloChannel::first_class + label) * cells;
+      const Index ahead = std::min(divide_up(48, count), head.classes - 1 - label) * cells;
+      for (const auto [i, least_logit] : std::span(passed, count)) {
+        __builtin_prefetch(row + ahead + i, 0, 2);
+        if (widen<float>(row[i]) > least_logit) blocks[done + i] |= block_of(label);
+      }
     }
   }
 }

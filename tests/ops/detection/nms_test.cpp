@@ -1,4 +1,5 @@
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "core/counted_rows.hpp"
@@ -146,12 +147,11 @@ TEST_P(Nms, PassesOnnxsOwnCases) {
         values_of(packed_rows(run("nms", {boxes, scores}, settings.arguments())[0]));
 
     // ONNX lists image, class and box, class by class.
-    std::vector<std::array<double, 3>> selected;
+    std::multimap<std::pair<double, double>, double> selected;
     for (std::size_t at = 0; at < rows.size(); at += 8)
-      selected.push_back({rows[at], rows[at + 6], rows[at + 7]});
-    std::ranges::stable_sort(selected, {}, [](const auto& row) { return std::pair(row[0], row[1]); });
+      selected.insert({{rows[at], rows[at + 6]}, rows[at + 7]});
     std::vector<double> flat;
-    for (const auto& row : selected) flat.insert(flat.end(), row.begin(), row.end());
+    for (const auto& [group, box] : selected) flat.insert(flat.end(), {group.first, group.second, box});
     EXPECT_EQ(flat, values_of(read("output_0.npy")));
   }
   EXPECT_EQ(cases, 7);
