@@ -16,6 +16,18 @@ struct Taps {
   int count;
 };
 
+/// The taps of a narrow filter.
+template <class Weight>
+struct alignas(16) TwoTaps {
+  int positions[2];  // equal for a lone tap
+  Weight weights[2];
+
+  FOVEAL_FUNCTION Weight blend(Weight a, Weight b) const {
+    const Weight sum = Blend<Weight>::add(Blend<Weight>::start(weights[0], a, 2), weights[1], b);
+    return Blend<Weight>::fixed || positions[0] != positions[1] ? sum : a;
+  }
+};
+
 /// Samples `from` pixels at the centres of `to` pixels. Distances count in units of 1 / (2 * to) source
 /// pixels, which makes them integers, so no rounding can move a tap.
 class Filter {
@@ -31,6 +43,8 @@ class Filter {
         pitch_(Index{2} * to) {
     const Index unit = Index{2} * (antialias ? greater(from, to) : to);
     reach_ = interpolation == Interpolation::area ? Index{from} + to : unit * (is_cubic() ? 2 : 1);
+    is_small_linear_ =
+        interpolation_ == Interpolation::linear && unit == Index{2} * to && greater(from, to) < 1 << 15;
     margin_ = to == 0 ? 0 : static_cast<int>(reach_ / pitch_.value() + 1);
   }
 
@@ -85,6 +99,32 @@ class Filter {
     }
   }
 
+  /// What `taps` and `weigh` give for a narrow filter that does not round between the passes.
+  template <class Weight>
+  FOVEAL_FUNCTION TwoTaps<Weight> two_taps(int position) const {
+    constexpr bool fixed = Blend<Weight>::fixed;
+    constexpr Weight one = fixed ? 1 << weight_bits(false) : 1;
+    if (is_small_linear_) {
+      // The same in a tenth of the instructions, which every GPU thread would spend for only a few pixels.
+      const int centre = clamped((2 * position + 1) * from_ - to_, 0, (from_ - 1) * pitch_.value());
+      const auto [first, past] = pitch_.divide(centre);
+      if (past == 0) return {{first, first}, {one, 0}};
+      const float scale = static_cast<float>(one) / static_cast<float>(pitch_.value());
+      const float near = static_cast<float>(pitch_.value() - past) * scale;
+      const auto weight = static_cast<Weight>(fixed ? std::rint(near) : near);
+      return {{first, first + 1},
+              {weight, fixed ? one - weight : static_cast<Weight>(static_cast<float>(past) * scale)}};
+    }
+    const Taps own = taps(position);
+    Weight first = 0;
+    Weight second = 0;
+    weigh<false>(Blend<Weight>{DType::f32, false}, position, own, [&](int tap, Weight weight) {
+      first = tap == 0 ? weight : first;
+      second = tap == 0 ? 0 : weight;
+    });
+    return {{own.first, own.first + own.count - 1}, {first, second}};
+  }
+
  private:
   template <bool MayBeCubic, class Real, class Use>
   FOVEAL_FUNCTION void scaled_weights(int position, Taps taps, Real sum, const Use& use) const {
@@ -135,6 +175,7 @@ class Filter {
   int to_ = 0;
   Interpolation interpolation_ = Interpolation::nearest;
   bool antialias_ = false;
+  bool is_small_linear_ = false;  // and not widened; its distances fit an int
   int margin_ = 0;
   Divisor pitch_;    // from one source pixel to the next
   Index reach_ = 0;  // taps are nearer than this

@@ -158,12 +158,26 @@ class Tiling {
         down_(divide_up(job.y.length, rows)) {}
 
   FOVEAL_FUNCTION int rows() const { return rows_; }
-  Index tiles_of_image() const { return Index{groups_.value()} * across_.value() * down_.value(); }
+  Index tiles_of_image() const {
+    return Index{groups_.value()} * across_.value() * (down_.value() + late_rows_);
+  }
+
+  /// Has each image's last `tile_rows` come after the other tiles of all images.
+  void put_last(Index images, int tile_rows) {
+    late_rows_ = clamped(tile_rows, 0, down_.value() - 1);
+    late_ = Divisor(late_rows_);
+    down_ = Divisor(down_.value() - late_rows_);
+    early_ = static_cast<int>(std::min<Index>(images * down_.value(), highest_of<int>));
+  }
 
   FOVEAL_FUNCTION Place locate(int tile) const {
     const Divisor::Result group = groups_.divide(tile);
     const Divisor::Result across = across_.divide(group.quotient);
-    const Divisor::Result down = down_.divide(across.quotient);
+    Divisor::Result down = down_.divide(across.quotient);
+    if (across.quotient >= early_) {
+      down = late_.divide(across.quotient - early_);
+      down.remainder += down_.value();
+    }
     return {down.quotient, group.remainder, down.remainder * rows_, across.remainder * columns_};
   }
 
@@ -173,6 +187,9 @@ class Tiling {
   Divisor groups_;
   Divisor across_;
   Divisor down_;
+  int early_ = highest_of<int>;  // rows of tiles, over all images
+  int late_rows_ = 0;
+  Divisor late_;
 };
 
 }  // namespace foveal

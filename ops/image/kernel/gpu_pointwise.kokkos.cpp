@@ -1,5 +1,6 @@
 // The image kernel on a GPU, where nothing is resampled. A thread takes aligned packs of an output row, so
 // stores are whole at any width, and gathers their elements from wherever they lie.
+#include "backends/gpu_address.hpp"
 #include "backends/gpu_loops.hpp"
 #include "backends/pack.hpp"
 #include "ops/image/kernel/values.hpp"
@@ -33,6 +34,7 @@ struct Pointwise {
   int packs;            // of one plane, over all images
   int planes_at_once;   // that a thread takes in turn
   bool reads_in_order;  // a pack's elements are adjacent in the source too
+  bool widens_bytes;    // of small pixels, to planes of 32 bits or more: stores then set the pace
   Divisor plane_groups;
   Divisor row_packs;
   Divisor height;
@@ -52,8 +54,12 @@ struct Pointwise {
         strides % width == 0 && misalignment(job.to, Index{width} * size_of(program.to)) == 0;
     row_packs = Divisor(divide_up(row_elements + (aligned ? 0 : width - 1), width));
     packs = static_cast<int>(job.images * job.y.length * row_packs.value());
-    // Planes that share the source's cache lines go to one thread, unless that would leave the GPU idle.
-    planes_at_once = fills_gpu && std::abs(job.from_lane_stride) <= 1 ? std::min(planes, 16) : 1;
+    const bool shares_lines = fills_gpu && std::abs(job.from_lane_stride) <= 1;
+    widens_bytes = shares_lines && !Interleaved && program.from == DType::u8 && size_of(program.to) >= 4 &&
+                   std::abs(job.x.from_stride) <= 8;
+    // Planes that share the source's cache lines go to one thread, unless that would leave the GPU idle. But
+    // memory takes stores fastest from a team that keeps to one plane.
+    planes_at_once = shares_lines && !widens_bytes ? std::min(planes, 16) : 1;
     plane_groups = Divisor(divide_up(planes, planes_at_once));
     reads_in_order = Interleaved ? job.x.from_stride == program.channels && job.from_lane_stride == 1
                                  : job.x.from_stride == 1;
@@ -185,9 +191,23 @@ struct Pointwise {
     });
   }
 
+  // For a team that starts a little later. Much further ahead, the stores would evict it first.
+  FOVEAL_FUNCTION void prefetch_source(int tile, int thread) const {
+    constexpr int tiles_ahead = 128;
+    const int pack = thread * 8;
+    if (pack >= depth * team_threads) return;
+    const Place later = locate((tile + tiles_ahead) * depth * team_threads + pack);
+    const int x = clamped(later.element, shown_elements().begin, shown_elements().end - 1);
+    prefetch_on_gpu(static_cast<const std::byte*>(job.from) +
+                    (job.from_offset + later.from + x * job.x.from_stride));
+  }
+
   FOVEAL_FUNCTION void operator()(Index item) const {
     const auto thread = static_cast<std::uint64_t>(item);
     const auto [tile, group] = plane_groups.divide(static_cast<int>(thread / team_threads));
+    if constexpr (Form::plain && !Interleaved) {
+      if (widens_bytes && group == 0) prefetch_source(tile, static_cast<int>(thread % team_threads));
+    }
     Place places[depth];
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i)

@@ -13,41 +13,16 @@ FOVEAL_FUNCTION Blend<Sum> simple_blend(DType dtype = DType::f32) {
   return {dtype, false, false};
 }
 
-template <class Sum>
-struct alignas(16) TwoTaps {
-  int positions[2];  // equal for a lone tap
-  Sum weights[2];
-
-  FOVEAL_FUNCTION TwoTaps(const Axis& axis, int position) {
-    const int resampled = nearest_resampled(axis, position);
-    const Taps taps = axis.filter.taps(resampled);
-    positions[0] = taps.first;
-    positions[1] = taps.first + taps.count - 1;
-    Sum first = 0;
-    Sum second = 0;
-    axis.filter.template weigh<false>(simple_blend<Sum>(), resampled, taps, [&](int tap, Sum weight) {
-      first = tap == 0 ? weight : first;
-      second = tap == 0 ? 0 : weight;
-    });
-    weights[0] = first;
-    weights[1] = second;
-  }
-
-  FOVEAL_FUNCTION Sum blend(Sum a, Sum b) const {
-    const Sum sum = Blend<Sum>::add(Blend<Sum>::start(weights[0], a, 2), weights[1], b);
-    return Blend<Sum>::fixed || positions[0] != positions[1] ? sum : a;
-  }
-};
-
 // A team takes a tile, and a thread some rows of one of its columns.
 template <class Sum, class Form, int Lanes>
 struct GatherTaps {
   static constexpr int rows_at_once = Lanes == 1 ? 4 : 2;  // so that enough loads are in flight
+  static constexpr int rows_ahead = 4;                     // are prefetched; more would overflow the cache
 
   ImageJob job;
   Program<float> program;
   int thread_rows;
-  int neighbours = 16;  // columns whose sources lie within one fetch from memory; a power of two
+
   int column_bits = 7;  // a tile is 1 << column_bits columns wide
   Tiling tiling;
 
@@ -57,12 +32,15 @@ struct GatherTaps {
     // fuller at the end.
     const Index column_bytes = std::abs(job.x.from_stride) * size_of(program.from) * job.x.filter.from() /
                                std::max(job.x.filter.to(), 1);
-    thread_rows = std::min(most_rows, column_bytes > 3 ? 12 : most_thread_rows);
-    while (neighbours > 1 && neighbours * column_bytes > 48) neighbours /= 2;
+    thread_rows = std::min(most_rows, column_bytes > 3 ? 16 : most_thread_rows);
+
     while (column_bits > 5 && round_up(job.x.length, 1 << column_bits) - job.x.length > job.x.length / 16)
       --column_bits;
     tiling = Tiling(job, divide_up(program.lanes, Lanes), (team_threads >> column_bits) * thread_rows,
                     1 << column_bits);
+    // Tiles of the border below are quick, so they fill the GPU while the last of the others end.
+    tiling.put_last(job.images, divide_up(job.y.length, tiling.rows()) -
+                                    divide_up(job.y.frames.content().end, tiling.rows()));
   }
 
   Index size() const { return job.images * tiling.tiles_of_image(); }
@@ -73,19 +51,22 @@ struct GatherTaps {
                               const LaneGroup<Form, Lanes>& group,
                               const ColumnWriter<Form, Lanes>& writer) const {
     const auto blend = simple_blend<Sum>();
-    const TwoTaps<Sum> across(job.x, x);
+    const auto across = job.x.filter.two_taps<Sum>(job.x.resampled(x));
     const auto column_stride = static_cast<int>(job.x.from_stride);
     const auto row_stride = static_cast<int>(job.y.from_stride);
     const T* left = from + across.positions[0] * column_stride;
     const T* right = from + across.positions[1] * column_stride;
     // The loop below would wait for memory once a round. Neighbouring threads share cache lines, so each asks
-    // ahead for only some of the rows.
+    // ahead for only one of a round's source rows.
+    const auto ask_for_round = [&](int y) {
+      const int row = y + static_cast<int>(static_cast<unsigned>(x) / 2 % rows_at_once);
+      if (row < rows.end) prefetch_on_gpu(stepped(left, downs[row].positions[x & 1], row_stride));
+    };
     FOVEAL_NO_UNROLL
-    for (int y = rows.begin + (x & (neighbours - 1)); y < rows.end; y += neighbours) {
-      for (const int row : downs[y].positions) prefetch_on_gpu(stepped(left, row, row_stride));
-    }
+    for (int y = rows_at_once; y < rows_ahead; y += rows_at_once) ask_for_round(rows.begin + y);
     FOVEAL_NO_UNROLL
     for (int y = rows.begin; y < rows.end; y += rows_at_once) {
+      ask_for_round(y + rows_ahead);
       float pixels[rows_at_once][Lanes];
       FOVEAL_UNROLL
       for (int i = 0; i < rows_at_once; ++i) {
@@ -130,7 +111,7 @@ struct GatherTaps {
     if (part_within(job.y.frames.content(), tile.top, tiling.rows()).length() > 0) {
       team.each_thread([&](int thread) {
         for (int row = thread; row < tiling.rows() + rows_at_once; row += team_threads)
-          downs[row] = TwoTaps<Sum>(job.y, tile.top + row);
+          downs[row] = job.y.filter.two_taps<Sum>(nearest_resampled(job.y, tile.top + row));
       });
       team.barrier();
     }
@@ -144,9 +125,8 @@ struct GatherTaps {
 }  // namespace
 
 bool run_two_taps_on_gpu(Context& context, const Program<float>& program, std::span<const ImageJob> jobs) {
-  const auto is_narrow = [](const Filter& filter) { return filter.most_taps() <= 2 && !filter.is_cubic(); };
   const auto fits = [&](const ImageJob& job) {
-    return is_narrow(job.y.filter) && is_narrow(job.x.filter) && job.x.source_frames.pads == 0 &&
+    return job.y.filter.is_narrow() && job.x.filter.is_narrow() && job.x.source_frames.pads == 0 &&
            has_small_offsets(job);
   };
   if (program.rounds_between_passes || !std::all_of(jobs.begin(), jobs.end(), fits)) return false;

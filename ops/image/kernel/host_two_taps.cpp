@@ -12,15 +12,6 @@ constexpr int vector_columns = lane_count<std::int32_t>;
 constexpr int vector_blocks = vector_columns / block_columns;
 constexpr std::uint8_t picks_zero = 0x80;
 
-// Gives the positions of the two taps, which are equal for a lone one.
-std::array<int, 2> weigh(const Axis& axis, int position, std::int16_t* weights) {
-  const Taps taps = axis.filter.taps(axis.resampled(position));
-  weights[1] = 0;
-  axis.filter.weigh<false>(arithmetic, axis.resampled(position), taps,
-                           [&](int tap, int weight) { weights[tap] = static_cast<std::int16_t>(weight); });
-  return {taps.first, taps.first + taps.count - 1};
-}
-
 // The bytes from the lowest that a row's taps read to the highest.
 Index row_span(const ImageJob& job, int group_lanes) {
   const Axis& x = job.x;
@@ -60,9 +51,11 @@ TwoTapResampler::TwoTapResampler(HostScratch& scratch, const ImageJob& job, int 
   const Frames::Span content = job.x.frames.content();
   for (Index column = 0; column < pitch_; ++column) {
     const int position = std::min(content.begin + static_cast<int>(column), content.end - 1);
-    const std::array<int, 2> positions = weigh(job.x, position, weights_ + 2 * column);
-    for (int tap = 0; tap < 2; ++tap)
-      taps[2 * column + tap] = positions[tap] * job.x.from_stride + lowest_lane;
+    const auto own = job.x.filter.two_taps<int>(job.x.resampled(position));
+    for (int tap = 0; tap < 2; ++tap) {
+      taps[2 * column + tap] = own.positions[tap] * job.x.from_stride + lowest_lane;
+      weights_[2 * column + tap] = static_cast<std::int16_t>(own.weights[tap]);
+    }
   }
   // What fits one window fits two, so the columns before need no second look.
   for (Index column = 0; column < pitch_;) {
@@ -96,11 +89,12 @@ void TwoTapResampler::place_windows(const Index* taps) {
 
 TwoTapResampler::Rows TwoTapResampler::rows_of(Index image, int y) const {
   Rows rows{};
-  const std::array<int, 2> positions = weigh(job_.y, y, rows.weights);
+  const auto own = job_.y.filter.two_taps<int>(job_.y.resampled(y));
   for (int tap = 0; tap < 2; ++tap) {
+    rows.weights[tap] = static_cast<std::int16_t>(own.weights[tap]);
     rows.taps[tap] =
         static_cast<const Pixel*>(job_.from) +
-        (job_.from_offset + image * job_.from_image_stride + positions[tap] * job_.y.from_stride);
+        (job_.from_offset + image * job_.from_image_stride + own.positions[tap] * job_.y.from_stride);
   }
   return rows;
 }
