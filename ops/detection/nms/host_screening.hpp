@@ -43,7 +43,11 @@ void screen_by_classes(const ScoreRows<T>& rows, const T* values, float threshol
       const Lanes<Blocks> lanes;
       for (; i + lane_count<float> <= count; i += lane_count<float>) {
         auto best = simd::Set(Lanes<float>(), threshold);
-        for (const T* row : scores) best = greater_or_first(best, load_widened<float>(row + i));
+#pragma GCC unroll 8
+        for (const T* row : scores) {
+          __builtin_prefetch(row + i + 64);
+          best = greater_or_first(best, load_widened<float>(row + i));
+        }
         const auto passes = simd::RebindMask(lanes, best > simd::Set(Lanes<float>(), threshold));
         simd::StoreU(simd::LoadU(lanes, flags + i) | simd::IfThenElseZero(passes, simd::Set(lanes, block)),
                      lanes, flags + i);
@@ -79,6 +83,13 @@ void screen(const ScoreRows<T>& rows, Index image, int first, float threshold, s
       blocks[i] = screen_row(values + i * rows.strides.entry, rows.classes, threshold);
   } else if (rows.scoring == Scoring::plain && rows.strides.entry == 1) {
     screen_by_classes(rows, values, threshold, blocks);
+    for_each_screened(blocks, [&](int i) {
+      for (int corner = 0; corner < 4; ++corner) {
+        const Index place = rows.boxes.strides.at(image, first + i) + corner * rows.boxes.strides.channel;
+        __builtin_prefetch(static_cast<const std::byte*>(rows.boxes.values) +
+                           place * size_of(rows.boxes.dtype));
+      }
+    });
   } else {
     // Without a branch, many of these loads are in flight at once.
     for (int i = 0; i < std::ssize(blocks); ++i)
@@ -86,44 +97,52 @@ void screen(const ScoreRows<T>& rows, Index image, int first, float threshold, s
   }
 }
 
+// For neighbouring cells of one anchor, whose first logit is `logits`.
 template <class T>
-void screen(const HeadEntries<T>& source, Index image, int first, float threshold, std::span<Blocks> blocks) {
-  const YoloHead<T>& head = source.head;
-  if (head.rule.iou_aware) return std::fill(blocks.begin(), blocks.end(), all_blocks);
+void screen_cells(const YoloHead<T>& head, const T* logits, float threshold, std::span<Blocks> blocks) {
+  // A score is at most the confidence times exp(logit), and the confidence at most exp(objectness). The
+  // margins cover a score's rounding to 16 bits.
+  const float least_logit = std::log(greater(0.99F * threshold - 0x1p-24F, 0.0F));
   const Index cells = head.cells.value();
-  HostScratch scratch;
+  const T* objectness = logits + YoloChannel::objectness * cells;
+  for (std::size_t i = 0; i < blocks.size(); ++i)
+    blocks[i] = widen<float>(objectness[i]) > least_logit ? all_blocks : 0;
+
   struct Passed {
     int cell;
     float least_logit;
   };
+  HostScratch scratch;
   auto* passed = scratch.take<Passed>(std::ssize(blocks));
+  int count = 0;
+  for_each_screened(blocks, [&](int i) {
+    passed[count++] = {i, least_logit - std::min(widen<float>(objectness[i]), 0.0F)};
+    blocks[i] = 0;
+    for (int channel = 0; channel < 4; ++channel) __builtin_prefetch(logits + channel * cells + i);
+  });
+  if (count == 0) return;
+
+  // Each logit of an entry lies in a cache line of its own, and in this order many are on their way at once.
+  const int labels_ahead = divide_up(128, count);
+  for (int label = 0; label < head.classes; ++label) {
+    const T* row = logits + (YoloChannel::first_class + label) * cells;
+    const T* later = row + std::min(labels_ahead, head.classes - 1 - label) * cells;
+    for (const Passed& entry : std::span(passed, count)) {
+      __builtin_prefetch(later + entry.cell);
+      if (widen<float>(row[entry.cell]) > entry.least_logit) blocks[entry.cell] |= block_of(label);
+    }
+  }
+}
+
+template <class T>
+void screen(const HeadEntries<T>& source, Index image, int first, float threshold, std::span<Blocks> blocks) {
+  const YoloHead<T>& head = source.head;
+  if (head.rule.iou_aware) return std::fill(blocks.begin(), blocks.end(), all_blocks);
   for (int done = 0, run = 0; done < std::ssize(blocks); done += run) {
     run = lesser(static_cast<int>(blocks.size()) - done,
                  head.cells.value() - head.cells.divide(first + done).remainder);
-    const T* logits = YoloEntry<T>(head, image, first + done).address(0);
-    Blocks* __restrict flags = &blocks[done];
-    for (int i = 0; i < run; ++i) {
-      const auto objectness = sigmoid(widen<RealOf<T>>(logits[YoloChannel::objectness * cells + i]));
-      flags[i] = as_stored<T>(objectness) > threshold ? all_blocks : 0;
-    }
-    // A score is at most confidence * exp(logit). The margins cover its rounding to 16 bits.
-    int count = 0;
-    for_each_screened(blocks.subspan(done, run), [&](int i) {
-      const auto confidence =
-          static_cast<float>(sigmoid(widen<RealOf<T>>(logits[YoloChannel::objectness * cells + i])));
-      passed[count++] = {i, std::log(greater(0.99F * threshold - 0x1p-24F, 0.0F) / confidence)};
-      blocks[done + i] = 0;
-    });
-    // Each logit of an entry lies in a cache line of its own, and in this order many are on their way at
-    // once.
-    for (int label = 0; count > 0 && label < head.classes; ++label) {
-      const T* row = logits + (YoloChannel::first_class + label) * cells;
-      const Index ahead = std::min(divide_up(48, count), head.classes - 1 - label) * cells;
-      for (const auto [i, least_logit] : std::span(passed, count)) {
-        __builtin_prefetch(row + ahead + i, 0, 2);
-        if (widen<float>(row[i]) > least_logit) blocks[done + i] |= block_of(label);
-      }
-    }
+    screen_cells(head, YoloEntry<T>(head, image, first + done).address(0), threshold,
+                 blocks.subspan(done, run));
   }
 }
 
