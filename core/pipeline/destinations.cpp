@@ -70,18 +70,18 @@ void check_destinations_distinct(const Graph& graph, std::span<const Source> sou
     }
   }
   struct Claim {
-    const Source* source;
-    const Step* writer;  // none for the input itself
+    const Source* source = nullptr;
+    const Step* writer = nullptr;  // none for a file that the job reads
   };
   EntryNames entry_name;
   std::unordered_map<std::string, Claim> claims;
-  for (const Source& source : sources) {
-    claims.try_emplace(entry_name(source.file), Claim{&source, nullptr});
+  const auto protect = [&](const fs::path& file) {
+    claims.try_emplace(entry_name(file));
     std::error_code broken;  // a dangling link is reported when it is read
-    if (fs::is_symlink(source.file, broken)) {
-      claims.try_emplace(fs::canonical(source.file, broken).native(), Claim{&source, nullptr});
-    }
-  }
+    if (fs::is_symlink(file, broken)) claims.try_emplace(fs::canonical(file, broken).native());
+  };
+  for (const Source& source : sources) protect(source.file);
+  for (const Step& step : graph.steps) std::ranges::for_each(step.named_files, protect);
   for_each_destination(
       graph, sources, shard, [&](const Step& step, const Source* source, const fs::path& destination) {
         const auto [entry, is_new] = claims.try_emplace(entry_name(destination), Claim{source, &step});

@@ -16,6 +16,7 @@ struct Step {
   std::vector<int> inputs{};
   std::vector<int> outputs{};  // a writer's are its inputs
   std::optional<Backend> backend{};
+  std::vector<std::filesystem::path> named_files{};  // that exist and that it may read, such as a model
 };
 
 /// A reader, if there is one, is the first step. Without one, the caller supplies the first step's inputs.

@@ -176,6 +176,7 @@ void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report
   report.inputs = std::ssize(sources);
   for_each_writer(plan.graph(), [&](Writer& writer) { writer.begin(sources, shard_of(options)); });
   std::span<const Source> part;
+  std::vector<const Source*> skipped;
   std::optional<std::string> first_misfit;
   const auto skip = [&](const Failure& failure, bool was_read) {
     if (was_read && !first_misfit) first_misfit = failure.reason;
@@ -183,6 +184,7 @@ void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report
       throw std::runtime_error(fmt::format("{}: {} (on_error is stop)", failure.name, failure.reason));
     }
     report.skipped.push_back(failure);
+    skipped.push_back(&part[failure.place]);
     for_each_writer(plan.graph(), [&](Writer& writer) { writer.skip(part[failure.place], failure.reason); });
     if (options.on_failure) options.on_failure(failure);
   };
@@ -203,7 +205,15 @@ void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report
   }
   if (report.done == 0 && first_misfit) refuse_all_inputs(*first_misfit);
   const Timer timer(report.write_seconds);
-  for_each_writer(plan.graph(), [](Writer& writer) { writer.finish(); });
+  for_each_writer(plan.graph(), [&](Writer& writer) {
+    // An earlier run's result would pass for one of this run's.
+    for (const Source* source : skipped) {
+      const auto stale = options.overwrite ? writer.destination(*source) : std::nullopt;
+      std::error_code absent;
+      if (stale && std::filesystem::is_regular_file(*stale, absent)) std::filesystem::remove(*stale);
+    }
+    writer.finish();
+  });
 }
 
 }  // namespace foveal

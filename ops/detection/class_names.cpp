@@ -1,6 +1,8 @@
 #include "ops/detection/class_names.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "core/error.hpp"
 #include "ops/io/list_lines.hpp"
@@ -13,9 +15,14 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* key = "class_names";
-constexpr std::array<std::string_view, 3> list_extensions{".txt", ".names", ".labels"};
 constexpr std::array<std::string_view, 6> other_extensions{".yaml", ".yml",   ".json",
                                                            ".csv",  ".pbtxt", ".data"};
+
+bool looks_like_a_file(const fs::path& name) {
+  const std::string extension = name.extension();
+  return extension.size() > 1 && std::all_of(extension.begin() + 1, extension.end(),
+                                             [](unsigned char letter) { return std::isalpha(letter) != 0; });
+}
 
 std::vector<std::string> read_names(const fs::path& file) {
   std::vector<std::string> names = read_list_lines(file);
@@ -52,7 +59,7 @@ std::vector<std::string> class_names_of(const Parameters& parameters) {
     }
     try {
       std::error_code absent;
-      if (has_extension(file, list_extensions) || fs::is_regular_file(file, absent)) names = read_names(file);
+      if (looks_like_a_file(file) || fs::is_regular_file(file, absent)) names = read_names(file);
     } catch (const UsageError& error) {
       throw ParameterError(key, "{}", error.what());
     }

@@ -6,8 +6,8 @@ namespace foveal {
 
 void require_detections(const Sample& sample) {
   if (sample.tensor.counted && sample.tensor.shape.back() == detection_width) return;
-  throw UsageError("it takes the detections that nms gives, but {} is {}", sample.name(),
-                   to_string(sample.tensor));
+  throw UsageError("it takes the detections of an earlier nms step of the same pipeline, but {} is {}",
+                   sample.name(), to_string(sample.tensor));
 }
 
 void require_corners(const Sample& sample) {

@@ -86,8 +86,7 @@ class InstanceMasks : public Op {
     if (!has_gemm()) {
       throw UsageError(
           "this build of Foveal has no Kokkos Kernels, whose matrix product makes the masks; install it "
-          "beside "
-          "Kokkos, or name it with -DKokkosKernels_ROOT, and build again");
+          "beside Kokkos, or name it with -DKokkosKernels_ROOT, and build again");
     }
   }
 

@@ -14,9 +14,8 @@ Schema schema() {
       .summary = "Takes boxes back to the pixels of the source image.",
       .details =
           "It undoes every resize, crop, pad, flip and pooling that the image went through before the model, "
-          "with "
-          "each axis's own recorded scale. Boxes that are in the source's pixels already stay as they are. "
-          "Detection writers do this themselves, so the step is needed only for `clip`, or before "
+          "with each axis's own recorded scale. Boxes that are in the source's pixels already stay as they "
+          "are. Detection writers do this themselves, so the step is needed only for `clip`, or before "
           "`write_npy`.\n\n"
           "Plain boxes give f32, or f64 from f64.",
       .inputs = {{"boxes", "detections, or corners `[..., 4]`"}},

@@ -185,11 +185,11 @@ void YoloBox::check_sizes(Inputs inputs) const {
         inputs[0].name(), to_string(sizes),
         sizes.rank() > 2 ? "; if that is a head, give it its own anchors and downsample_ratio" : "");
   }
-  if (!inputs[0].geometry.only_resized) {
+  for (std::size_t head = 0; head < head_count(); ++head) {
+    if (inputs[head].geometry.only_resized) continue;
     throw UsageError(
         "img_size would misplace the boxes of {}, which was cropped, padded or flipped; leave img_size out, "
-        "and "
-        "restore_boxes will take them to the source image",
+        "and restore_boxes will take them to the source image",
         inputs[0].name());
   }
 }
@@ -198,6 +198,10 @@ void YoloBox::check_sizes(Inputs inputs) const {
 // has recorded what it saw.
 Geometry YoloBox::frame_of(Inputs inputs) const {
   Geometry frame = inputs[0].geometry;
+  // img_size undoes each head's own stretch.
+  const auto is_same = [stretches = inputs.size() > head_count()](const AxisMap& a, const AxisMap& b) {
+    return stretches || (a.scale == b.scale && a.offset == b.offset);
+  };
   for (std::size_t head = 0; head < head_count(); ++head) {
     const Sample& sample = inputs[head];
     const Index ratio = heads_[head].ratio;
@@ -213,6 +217,8 @@ Geometry YoloBox::frame_of(Inputs inputs) const {
       if (map.model_length == 0 && map.source_length != 0)
         frame.lost = "the heads were resized, cropped, padded, flipped or pooled";
     }
+    if (!is_same(sample.geometry.y, frame.y) || !is_same(sample.geometry.x, frame.x))
+      frame.lost = "the heads come from different crops, pads, flips or sizes of it";
     if (sample.geometry.lost != nullptr) frame.lost = sample.geometry.lost;
   }
   const Tensor& first = inputs[0].tensor;

@@ -217,8 +217,9 @@ void ImageBuilder::compute(std::span<const double> shift, std::span<const double
   const auto all_are = [](std::span<const double> list, double value) {
     return std::ranges::count(list, value) == std::ssize(list);
   };
-  if (geometry_.box_format && !(all_are(shift, 0) && all_are(scale, 1) && size_of(to) > 1)) {
-    geometry_.lost = "a step shifted, scaled or saturated them";
+  if (!(all_are(shift, 0) && all_are(scale, 1) && size_of(to) > 1)) {
+    if (geometry_.box_format) geometry_.lost = "a step shifted, scaled or saturated them";
+    if (now_.shape == Dims{2}) geometry_.lost = "a step shifted, scaled or saturated the image's size";
   }
   now_.dtype = to;
 }

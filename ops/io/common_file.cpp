@@ -24,6 +24,21 @@ fs::path shard_file(const fs::path& file, Shard shard) {
                                           shard.count, file.extension().string());
 }
 
+void refuse_other_splits(const fs::path& file, Shard shard) {
+  if (shard.count == 1 || is_stream(file)) return;
+  const std::string start = file.stem().string() + ".shard-";
+  const std::string end = fmt::format("-of-{}{}", shard.count, file.extension().string());
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(file).parent_path(), absent)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(start) && name.ends_with(file.extension().string()) && !name.ends_with(end)) {
+      throw UsageError(
+          "{} is from a run with another number of shards; remove that run's files, or write elsewhere",
+          entry.path().string());
+    }
+  }
+}
+
 CommonFile::CommonFile(fs::path file, std::span<const Source> sources, Frame frame)
     : path_(std::move(file)), frame_(std::move(frame)) {
   for (const Source& source : sources) places_.emplace(source.file.native(), places_.size());

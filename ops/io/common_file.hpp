@@ -16,6 +16,10 @@ std::filesystem::path common_file_path(const Parameters& parameters);
 /// "a.json" for a whole job, and "a.shard-2-of-8.json" for a part of one. A stream keeps its name.
 std::filesystem::path shard_file(const std::filesystem::path& file, Shard shard);
 
+/// Throws UsageError if shard files of another count stand there, since joining them all would count inputs
+/// twice.
+void refuse_other_splits(const std::filesystem::path& file, Shard shard);
+
 /// It holds only the entries that wait for an earlier input's. Several threads may add at once.
 class CommonFile {
  public:

@@ -89,7 +89,9 @@ class WriteDetections : public Writer {
   }
 
   void begin(std::span<const Source> sources, Shard shard) override {
-    if (!folder_) file_.emplace(shard_file(path_, shard), sources, text_.frame());
+    if (folder_) return;
+    refuse_other_splits(path_, shard);
+    file_.emplace(shard_file(path_, shard), sources, text_.frame());
   }
 
   void check(Inputs inputs) const override {

@@ -3,6 +3,7 @@
 
 #include "core/plugin.hpp"
 #include "ops/onnx/fit.hpp"
+#include "ops/onnx/frame.hpp"
 
 namespace foveal::onnx {
 namespace {
@@ -159,20 +160,6 @@ class Onnx : public Op {
   }
 
  private:
-  // That of the first input which is an image.
-  static Geometry geometry_of(Inputs inputs) {
-    Geometry geometry = inputs[0].geometry;
-    for (std::size_t port = 0; port < inputs.size(); ++port) {
-      const Tensor& image = inputs[port].tensor;
-      if (!image.layout.has('H') || !image.layout.has('W')) continue;
-      geometry = inputs[port].geometry;
-      geometry.enter_model(image.extent('H'), image.extent('W'));
-      break;
-    }
-    geometry.box_format.reset();
-    return geometry;
-  }
-
   void run_call(Context& context, const Session& session, const Call& call, std::span<const Batch> inputs,
                 std::span<const Batch> outputs) const {
     const bool on_cuda = session.options().on_cuda;

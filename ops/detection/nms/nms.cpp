@@ -24,42 +24,44 @@ boxes, 2^24 classes and 2^31 - 1 scores. On a GPU, working memory is 8 bytes a s
 
 Straight after `yolo_box` or `yolo_decode` it is fused with that step, and the dense scores are never written.)";
 
-Parameter limit(const char* name, const char* help, Value fallback) {
+Parameter limit(const char* name, const char* help, Value fallback, std::vector<std::string> words = {}) {
   return {.name = name,
           .kind = Kind::integer,
           .help = help,
           .fallback = std::move(fallback),
           .least = 0,
-          .most = highest_of<int>};
+          .most = highest_of<int>,
+          .words = std::move(words)};
 }
 
 Schema schema() {
-  return {.name = "nms",
-          .summary = "Keeps the best of each group of overlapping boxes.",
-          .details = details,
-          .inputs = {{"boxes", "`[N, B, 4]`, the corners of either diagonal; any dtype"},
-                     {"scores", "`[N, B, C]`, floats"}},
-          .outputs = {{"detections", "a list for each image"}},
-          .parameters = {{.name = "iou_threshold",
-                          .kind = Kind::real,
-                          .help = "a greater overlap with a kept box removes a candidate",
-                          .fallback = 0.45,
-                          .least = 0,
-                          .most = 1},
-                         {.name = "score_threshold",
-                          .kind = Kind::real,
-                          .help = "only greater scores are candidates",
-                          .fallback = 0.25},
-                         limit("max_detections", "the most that an image keeps", 300),
-                         limit("max_per_class", "the most of one class that an image keeps", {}),
-                         {.name = "class_agnostic",
-                          .kind = Kind::boolean,
-                          .help = "whether a box also removes those of other classes",
-                          .fallback = false},
-                         {.name = "multi_label",
-                          .kind = Kind::boolean,
-                          .help = "whether a box may be kept for several classes",
-                          .fallback = true}}};
+  return {
+      .name = "nms",
+      .summary = "Keeps the best of each group of overlapping boxes.",
+      .details = details,
+      .inputs = {{"boxes", "`[N, B, 4]`, the corners of either diagonal; any dtype"},
+                 {"scores", "`[N, B, C]`, floats"}},
+      .outputs = {{"detections", "a list for each image"}},
+      .parameters = {{.name = "iou_threshold",
+                      .kind = Kind::real,
+                      .help = "a greater overlap with a kept box removes a candidate",
+                      .fallback = 0.45,
+                      .least = 0,
+                      .most = 1},
+                     {.name = "score_threshold",
+                      .kind = Kind::real,
+                      .help = "only greater scores are candidates",
+                      .fallback = 0.25},
+                     limit("max_detections", "the most that an image keeps", 300),
+                     limit("max_per_class", "the most of one class that an image keeps", "none", {"none"}),
+                     {.name = "class_agnostic",
+                      .kind = Kind::boolean,
+                      .help = "whether a box also removes those of other classes",
+                      .fallback = false},
+                     {.name = "multi_label",
+                      .kind = Kind::boolean,
+                      .help = "whether a box may be kept for several classes",
+                      .fallback = true}}};
 }
 
 Index images_of(const Tensor& rows) { return rows.rank() == 3 ? rows.shape[0] : 1; }
@@ -77,8 +79,8 @@ Nms::Nms(const Parameters& parameters)
             static_cast<float>(
                 std::clamp<double>(parameters.real("score_threshold"), lowest_of<float>, highest_of<float>)),
             static_cast<int>(parameters.integer("max_detections")),
-            parameters.has("max_per_class") ? static_cast<int>(parameters.integer("max_per_class"))
-                                            : nms::Rule::no_limit,
+            parameters["max_per_class"].is<Index>() ? static_cast<int>(parameters.integer("max_per_class"))
+                                                    : nms::Rule::no_limit,
             parameters.boolean("class_agnostic"),
             parameters.boolean("multi_label")} {}
 

@@ -112,5 +112,27 @@ TEST_P(RestoreBoxes, RefusesBoxesThatItCannotPlace) {
   EXPECT_THAT([&] { after("restore_boxes", decoded(head, 4)); }, is_refused("cannot be placed"));
 }
 
+TEST_P(RestoreBoxes, RefusesHeadsOfDifferentFramesAndChangedSizes) {
+  const auto head_of = [](const Sample& image) {
+    return Sample{tensor_of(DType::f32, {6, 2, 2}, std::vector(24, 0.0), "CHW"), nullptr,
+                  found_in(image, {0, 0, 1, 1}).geometry};
+  };
+  const auto restored = [](const std::vector<Batch>& inputs) {
+    const Arguments arguments{{"anchors", Value::List{Value::list({4, 4}), Value::list({2, 2})}},
+                              {"class_num", 1},
+                              {"downsample_ratio", Value::list({4, 4})}};
+    return [=] { after("restore_boxes", call_batched("yolo_box", context(), inputs, arguments)[0][0]); };
+  };
+  const Sample image{tensor_of(DType::u8, {8, 8, 1}, std::vector(64, 0.0), "HWC")};
+  const Sample plain = head_of(image);
+  const Sample mirrored = head_of(after("flip", image, {{"axes", "W"}}));
+  const Sample size{tensor_of(DType::i32, {2}, {8, 8})};
+  EXPECT_NO_THROW(restored({{plain}, {plain}, {size}})());
+  EXPECT_THAT(restored({{plain}, {mirrored}}), is_refused("different crops"));
+  EXPECT_THAT(restored({{plain}, {mirrored}, {size}}), is_refused("img_size would misplace"));
+  EXPECT_THAT(restored({{plain}, {plain}, {after("cast", size, {{"dtype", "i32"}, {"scale", 2}})}}),
+              is_refused("the image's size"));
+}
+
 }  // namespace
 }  // namespace foveal::test

@@ -87,7 +87,7 @@ TEST_F(WriteDetections, MakesAnIdAnIntegerOnlyWhereTheStemIsOne) {
 TEST_F(WriteDetections, KeepsNamesPlainText) {
   const std::string name = "=a\",\n\\\x01\xff\xC3\xA9.jpg";
   const std::string read_back = "=a\",\n\\\x01\uFFFD\u00E9.jpg";
-  const Arguments named{{"class_names", Value::list({name})}};
+  const Arguments named{{"class_names", Value::list({name, name})}};
   const std::string line = written("jsonl", sample(name, {any}), named);
   EXPECT_EQ(std::ranges::count(line, '\n'), 1);
   EXPECT_EQ(Json::parse(line)["path"], read_back);
@@ -155,7 +155,7 @@ TEST_F(WriteDetections, RefusesWhatItCannotWriteTruly) {
   EXPECT_THAT([&] { written("coco", {detection_tensor({{}, {}}, 1), third.source}); },
               is_refused("one image an input"));
   EXPECT_THAT([&] { written("coco", {tensor_of(DType::f32, {1}, {0}), third.source}); },
-              is_refused("that nms gives"));
+              is_refused("an earlier nms step"));
   for (const fs::path& path : {folder.path(), folder / "new/", folder / "new/.."})
     EXPECT_THAT([&] { make_writer("write_detections", path, {{"format", "csv"}}); },
                 is_refused("must name a file"));
@@ -204,6 +204,32 @@ class DetectionJobs : public testing::TestWithParam<Backend> {
 };
 
 FOVEAL_ON_EVERY_BACKEND(DetectionJobs);
+
+TEST_P(DetectionJobs, NeverLeaveAMixOfOldAndNew) {
+  add_input("a.npy", 1);
+  add_input("b.npy", 1);
+  const PipelineDescription sharded = job({writer("coco")});
+  run(sharded, {.shard = 0, .shard_count = 2});
+  run(sharded, {.shard = 1, .shard_count = 2});
+  EXPECT_THAT(([&] { run(sharded, {.shard = 0, .shard_count = 3}); }),
+              is_refused("another number of shards"));
+
+  const PipelineDescription arrays = job({{"write_npy", {{"path", (folder / "arrays").string()}}}});
+  run(arrays);
+  folder.write("in/b.npy", "");
+  EXPECT_EQ(run(arrays, {.overwrite = true}).skipped.size(), 1U);
+  EXPECT_TRUE(std::filesystem::exists(folder / "arrays/a.npy"));
+  EXPECT_FALSE(std::filesystem::exists(folder / "arrays/b.npy"));
+}
+
+TEST_P(DetectionJobs, NeverReplaceAFileThatAStepReads) {
+  add_input("a.npy", 1);
+  StepDescription step = writer("csv", "my.names");
+  step.arguments.push_back({"class_names", folder.write("my.names", "cat\ndog\n").string()});
+  EXPECT_THAT(([&] { run(job({step}), {.overwrite = true}); }), is_refused("would replace an input"));
+  step.arguments.back().value = "my.name";
+  EXPECT_THAT([&] { run(job({step})); }, is_refused("my.name"));
+}
 
 TEST_P(DetectionJobs, KeepTheInputsOrderAtAnyBatchSize) {
   Random random(3);

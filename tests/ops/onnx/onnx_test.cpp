@@ -233,6 +233,31 @@ TEST_F(OnnxJob, RecordsTheImageThatTheModelSawAndNamesTheOutputsAxes) {
   EXPECT_EQ(output.geometry.x.model_length, 6);
 }
 
+TEST_F(OnnxJob, LosesTheFrameWhereBoxesCouldBeInAnother) {
+  const auto is_lost = [&](const std::vector<Batch>& inputs) {
+    const Plan plan(pipeline("- {op: onnx, model: '${m}'}\n"));
+    return plan.infer(inputs)[plan.graph().results[0]][0].geometry.lost != nullptr;
+  };
+  const auto image = [](const char* layout) {
+    return Sample{Tensor::describe(DType::f32, {3, 4, 6}, Layout(layout))};
+  };
+  const auto from_model = [](const Dims& shape) {
+    Sample output{Tensor::describe(DType::f32, shape)};
+    output.geometry.enter_model(4, 6);
+    return output;
+  };
+  negation({"N", "C", "H", "W"});
+  EXPECT_FALSE(is_lost({{image("CHW")}}));
+  EXPECT_TRUE(is_lost({{image("CWH")}}));
+  EXPECT_FALSE(is_lost({{from_model({1, 3, 4, 6})}}));
+  EXPECT_FALSE(is_lost({{from_model({1, 16, 2, 3})}}));
+  EXPECT_TRUE(is_lost({{from_model({1, 3, 8, 12})}}));
+
+  model({{"x", {"N", "3", "4", "6"}}, {"size", {"N", "2"}}}, {{"Neg", {"x"}, "y"}},
+        {{"y", {"N", "3", "4", "6"}}});
+  EXPECT_TRUE(is_lost({{image("CHW")}, {{Tensor::describe(DType::f32, {2})}}}));
+}
+
 TEST_F(OnnxJob, WiresTheModelsPortsByNameOrInOrder) {
   difference_and_sum();
   const auto result = [&](const std::string& wiring, const std::string& next = "") {
