@@ -52,7 +52,7 @@ def to_planes(case: Case, size: int, place: Callable[[Any], Any], padding_mode: 
 
     yield Form("OpenCV blob", "batch", all_at_once)
     one_by_one = case.in_threads(lambda i: cv2.dnn.blobFromImageWithParams(images[i], out[i : i + 1], blob))
-    yield Form("OpenCV blob", "by samples", one_by_one)
+    yield Form("OpenCV", "blob, by samples", one_by_one)
 
 
 def to_tensor(case: Case) -> Forms:

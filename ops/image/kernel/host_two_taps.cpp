@@ -118,8 +118,8 @@ void TwoTapResampler::blend(const Rows& rows, const Rows& next, int first_lane) 
     for (Index column = 0; column < length; column += vector_columns) {
       Vector<Pixel> picks[Windows];
       Vector<Pixel> windows[2][Windows];
-      for (int row = 0; row < 2; ++row) {
-        for (int block = 0; block < vector_blocks; ++block) __builtin_prefetch(ahead[row] + starts[block]);
+      for (const Pixel* row : ahead) {
+        for (int block = 0; block < vector_blocks; ++block) __builtin_prefetch(row + starts[block]);
       }
 #pragma GCC unroll 4
       for (int i = 0; i < Windows; ++i, starts += vector_blocks, all_picks += lane_count<Pixel>) {
