@@ -50,7 +50,7 @@ class Reader {
  public:
   virtual ~Reader() = default;
 
-  /// The job's inputs, in an order that depends on their names alone. Throws UsageError if there are none.
+  /// The job's inputs, sorted by name. Throws UsageError if there are none.
   virtual std::vector<Source> list() const = 0;
 
   /// One tensor for each output port, in host memory from `context`. Called on several threads at once.
@@ -62,12 +62,15 @@ class Reader {
   virtual std::vector<std::vector<Tensor>> examples() const { return {}; }
 };
 
-/// The part of a job that one run does: every `count`-th input, from the `index`-th on.
-struct Shard {
-  Index index = 0;
-  Index count = 1;
+/// One file for the results of all inputs: the head, their entries in order, and the tail.
+struct CommonFile {
+  std::filesystem::path path;
+  std::string head{};
+  std::string separator{};  // between entries that are not empty
+  std::string tail{};
 };
 
+/// Its parameter `path` names its folder, or its common file.
 class Writer {
  public:
   virtual ~Writer() = default;
@@ -75,27 +78,22 @@ class Writer {
   /// The file that this input's result goes to, if it has one of its own.
   virtual std::optional<std::filesystem::path> destination(const Source& source) const = 0;
 
-  /// The file that the results of all of a shard's inputs go to, if there is one.
-  virtual std::optional<std::filesystem::path> common_destination(Shard /*shard*/) const { return {}; }
+  virtual std::optional<CommonFile> common_file() const { return {}; }
 
   /// Throws UsageError if the job's inputs, those of other shards included, cannot all be written.
   virtual void check_sources(std::span<const Source> /*sources*/) const {}
 
-  /// Starts a run over `sources`, which outlive it. Each then comes to `write` or to `skip`, a batch at a
-  /// time but in any order within one. It must make no file yet, since the job may still be refused.
-  virtual void begin(std::span<const Source> /*sources*/, Shard /*shard*/) {}
-
   /// Throws UsageError for a sample that cannot be written. It sees no data.
   virtual void check(Inputs /*inputs*/) const {}
 
-  /// The tensors are dense and in host memory. Called on several threads at once. A failure ends the run.
-  virtual void write(Inputs inputs) = 0;
+  /// Writes the sample's own file, and gives its entry for the common file. The tensors are dense and in host
+  /// memory. Called on several threads at once. A failure ends the run.
+  virtual std::string write(Inputs inputs) const = 0;
 
-  /// Told of an input that has no result.
-  virtual void skip(const Source& /*source*/, std::string_view /*reason*/) {}
-
-  /// Ends a run in which every input was written or skipped.
-  virtual void finish() {}
+  /// The entry of an input that has no result.
+  virtual std::string skipped_entry(const Source& /*source*/, std::string_view /*reason*/) const {
+    return {};
+  }
 };
 
 }  // namespace foveal

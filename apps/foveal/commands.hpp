@@ -9,7 +9,7 @@
 
 namespace foveal::command {
 
-enum class Exit : std::uint8_t { done = 0, failed = 1, bad_usage = 2, inputs_skipped = 3 };
+enum class Exit : std::uint8_t { done = 0, failed = 1, bad_usage = 2, inputs_skipped = 3, stopped = 4 };
 
 /// Each takes the words after its name.
 Exit run(const Words& words);

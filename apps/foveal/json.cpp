@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "apps/foveal/progress.hpp"
+
 namespace foveal::command {
 namespace {
 
@@ -56,6 +58,8 @@ std::string to_json(const RunRecord& record) {
   json["error"] = record.error.empty() ? Json() : Json(record.error);
   json["inputs"] = record.report.inputs;
   json["done"] = record.report.done;
+  json["done_earlier"] = record.report.done_earlier;
+  json["awaited"] = record.report.awaited;
   json["images_cut"] = record.report.images_cut;
   json["skipped"] = Json::array();
   for (const Failure& failure : record.report.skipped) {
@@ -67,6 +71,7 @@ std::string to_json(const RunRecord& record) {
   json["read_seconds"] = record.report.read_seconds;
   json["compute_seconds"] = record.report.compute_seconds;
   json["write_seconds"] = record.report.write_seconds;
+  json["bottleneck"] = bottleneck_of(record.report);
   return dump(json, 2) + '\n';
 }
 

@@ -6,10 +6,12 @@
 #include <chrono>
 
 #include "apps/foveal/json.hpp"
+#include "apps/foveal/launcher.hpp"
+#include "apps/foveal/progress.hpp"
+#include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "core/pipeline/destinations.hpp"
 #include "core/pipeline/load.hpp"
-#include "ops/io/atomic_file.hpp"
 
 namespace foveal::command {
 namespace {
@@ -63,20 +65,7 @@ bool is_standard_output(const fs::path& file) {
 }
 
 bool writes_to_standard_output(const Step& step) {
-  return step.writer && is_standard_output(step.writer->common_destination({}).value_or(""));
-}
-
-void print_summary(const RunRecord& record) {
-  const RunReport& report = record.report;
-  fmt::print("{} of {} input{} done{} in {:.2f} s on {}", report.done, report.inputs,
-             report.inputs == 1 ? "" : "s",
-             report.skipped.empty() ? "" : fmt::format(", {} skipped,", report.skipped.size()),
-             record.seconds, name_of(*record.backend));
-  if (report.images_cut > 0) {
-    fmt::print("; {} image{} cut by max_detections or max_per_class", report.images_cut,
-               report.images_cut == 1 ? "" : "s");
-  }
-  fmt::print("\n");
+  return step.writer && is_standard_output(step.output_path);
 }
 
 }  // namespace
@@ -95,9 +84,10 @@ Exit run(const Words& words) {
   line.option("--report", "FILE.json", report_file, "Write counts, times and the skipped inputs");
   line.option("--shard", "I/N", shard, "Take every N-th input, from the I-th on; I counts from 0");
   line.option("--limit", "N", limit, "Take only the first N inputs, before sharding");
-  line.flag("--overwrite", record.options.overwrite, "Replace results that exist already");
+  line.flag("--overwrite", record.options.overwrite, "Start afresh, and remove an earlier job's results");
   if (!line.parse(words)) return Exit::done;
-  if (shard) set_shard(*shard, record.options);
+  shard ? set_shard(*shard, record.options) : take_rank_from_environment(record.options);
+  record.options.stop = &catch_stop_signals();
   if (limit) record.options.limit = integer_option("--limit", *limit, 0);
   if (report_file) {
     check_report_file(*report_file, record.pipeline);
@@ -107,7 +97,12 @@ Exit run(const Words& words) {
   const RunReport& report = record.report;
   bool output_is_taken = is_standard_output(report_file.value_or(""));
   SkipLog log(report);
-  record.options.on_failure = [&log](const Failure&) { log.update(); };
+  Progress progress(report);
+  record.options.on_failure = [&](const Failure&) {
+    progress.clear();
+    log.update();
+  };
+  record.options.on_batch = [&] { progress.update(); };
   const auto start = std::chrono::steady_clock::now();
   try {
     const Plan plan(load_pipeline(record.pipeline, assignments(variables)), {!no_fuse, line.backend()});
@@ -116,17 +111,20 @@ Exit run(const Words& words) {
     for (const std::string& notice : plan.notices()) complain(notice);
     run_pipeline(plan, record.options, record.report);
     if (!report.skipped.empty()) record.exit = Exit::inputs_skipped;
+    if (report.stopped) record.exit = Exit::stopped;
   } catch (const std::exception& error) {
+    progress.clear();
     if (exit_for(error) == Exit::bad_usage) throw;  // which writes nothing, so no report either
     record.exit = Exit::failed;
     record.error = error.what();
   }
   record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
+  progress.clear();
   log.name_all();
   if (record.exit == Exit::failed) complain(record.error);
   if (report_file) write_file_atomically(*report_file, {to_json(record)});
-  if (record.backend && !output_is_taken) print_summary(record);
+  if (record.backend && !output_is_taken) fmt::print("{}\n", summary_of(record));
   return record.exit;
 }
 

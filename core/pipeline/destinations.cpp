@@ -9,34 +9,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Spells each directory entry one way. A folder is resolved once, however many files it holds.
-class EntryNames {
- public:
-  std::string operator()(const fs::path& file) {
-    const auto [folder, is_new] = folders_.try_emplace(file.parent_path().native());
-    if (is_new) folder->second = real_folder_of(file);
-    return (folder->second / file.filename()).native();
-  }
-
- private:
-  std::unordered_map<std::string, fs::path> folders_;
-};
-
 // The source is null for a file that all of them share.
 template <class Body>
-void for_each_destination(const Graph& graph, std::span<const Source> sources, Shard shard,
-                          const Body& body) {
+void for_each_destination(const Graph& graph, std::span<const Source> sources, const Body& body) {
   for (const Step& step : graph.steps) {
     if (!step.writer) continue;
     for (const Source& source : sources) {
       if (const auto destination = step.writer->destination(source)) body(step, &source, *destination);
     }
-    const auto common = step.writer->common_destination(shard);
-    if (common && !is_stream(*common)) body(step, nullptr, *common);
+    const auto common = step.writer->common_file();
+    if (common && !is_stream(common->path)) body(step, nullptr, common->path);
   }
 }
 
 }  // namespace
+
+std::string EntryNames::operator()(const fs::path& file) {
+  const auto [folder, is_new] = folders_.try_emplace(file.parent_path().native());
+  if (is_new) folder->second = real_folder_of(file);
+  return (folder->second / file.filename()).native();
+}
 
 // A part at a time, since weakly_canonical follows no link after a missing folder, as in new/../link.
 fs::path real_folder_of(const fs::path& file) {
@@ -61,7 +53,7 @@ bool is_stream(const fs::path& file) {
 }
 
 void check_destinations_distinct(const Graph& graph, std::span<const Source> sources,
-                                 std::span<const fs::path> others, Shard shard) {
+                                 std::span<const fs::path> others) {
   for (const Step& step : graph.steps) {
     try {
       if (step.writer) step.writer->check_sources(sources);
@@ -83,7 +75,7 @@ void check_destinations_distinct(const Graph& graph, std::span<const Source> sou
   for (const Source& source : sources) protect(source.file);
   for (const Step& step : graph.steps) std::ranges::for_each(step.named_files, protect);
   for_each_destination(
-      graph, sources, shard, [&](const Step& step, const Source* source, const fs::path& destination) {
+      graph, sources, [&](const Step& step, const Source* source, const fs::path& destination) {
         const auto [entry, is_new] = claims.try_emplace(entry_name(destination), Claim{source, &step});
         if (is_new) return;
         const Claim& earlier = entry->second;
@@ -99,7 +91,7 @@ void check_destinations_distinct(const Graph& graph, std::span<const Source> sou
                          earlier.source->name, source->name, destination.string());
       });
   // A common file gets its name last, and would find a folder there only when all the work is done.
-  for_each_destination(graph, {}, shard, [&](const Step& step, const Source*, const fs::path& destination) {
+  for_each_destination(graph, {}, [&](const Step& step, const Source*, const fs::path& destination) {
     const std::string as_folder = entry_name(destination) + '/';
     for (const auto& claim : claims) {
       if (!claim.first.starts_with(as_folder)) continue;
@@ -113,17 +105,6 @@ void check_destinations_distinct(const Graph& graph, std::span<const Source> sou
     throw UsageError("{} would replace {}; choose another name", file.string(),
                      entry->second.writer == nullptr ? "an input" : "a result");
   }
-}
-
-void check_destinations_new(const Graph& graph, std::span<const Source> sources, Shard shard) {
-  for_each_destination(
-      graph, sources, shard, [](const Step& step, const Source*, const fs::path& destination) {
-        if (fs::exists(fs::symlink_status(destination))) {
-          throw UsageError(
-              "{}: {} exists already; pass --overwrite to replace it, or write to another folder", step.where,
-              destination.string());
-        }
-      });
 }
 
 }  // namespace foveal

@@ -49,18 +49,25 @@ std::vector<std::size_t> named_ports(const StepDescription& description, const S
   return named;
 }
 
-std::vector<std::filesystem::path> files_named_by(const Parameters& parameters, bool writes_to_path) {
-  std::vector<std::filesystem::path> files;
+// Defaults are left out, so that a journal stays valid when its ops gain parameters.
+void record_settings(const Parameters& parameters, Step& step) {
+  step.settings = step.name;
   for (const Parameter& parameter : parameters.schema().parameters) {
-    if (parameter.kind != Kind::text || (writes_to_path && parameter.name == "path")) continue;
     const Value& given = parameters[parameter.name];
+    if (given.empty()) continue;
+    if (step.writer && parameter.name == "path") {
+      step.output_path = given.as<std::string>();
+      continue;
+    }
+    if (parameter.fallback.empty() || to_string(given) != to_string(convert(parameter, parameter.fallback)))
+      step.settings += fmt::format(" {}={}", parameter.name, to_string(given));
+    if (parameter.kind != Kind::text) continue;
     for (const Value& text : given.is<Value::List>() ? given.as<Value::List>() : Value::List{given}) {
       std::error_code absent;
       if (text.is<std::string>() && std::filesystem::is_regular_file(text.as<std::string>(), absent))
-        files.emplace_back(text.as<std::string>());
+        step.named_files.emplace_back(text.as<std::string>());
     }
   }
-  return files;
 }
 
 // Mistakes are thrown as ParameterError, whose name is the key that the message should point at.
@@ -76,7 +83,7 @@ class GraphBuilder {
     if (definition.make_op) step.op = definition.make_op(parameters);
     if (definition.make_reader) step.reader = definition.make_reader(parameters);
     if (definition.make_writer) step.writer = definition.make_writer(parameters);
-    step.named_files = files_named_by(parameters, step.writer != nullptr);
+    record_settings(parameters, step);
 
     const auto inputs = input_ports(step.op.get(), definition.schema);
     const auto outputs = output_ports(step.op.get(), definition.schema);

@@ -17,6 +17,8 @@ struct Step {
   std::vector<int> outputs{};  // a writer's are its inputs
   std::optional<Backend> backend{};
   std::vector<std::filesystem::path> named_files{};  // that exist and that it may read, such as a model
+  std::filesystem::path output_path{};               // a writer's `path`
+  std::string settings{};  // the op, and each other parameter that is not its default
 };
 
 /// A reader, if there is one, is the first step. Without one, the caller supplies the first step's inputs.

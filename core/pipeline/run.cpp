@@ -6,7 +6,7 @@
 #include "core/counted_rows.hpp"
 #include "core/dispatcher.hpp"
 #include "core/error.hpp"
-#include "core/pipeline/destinations.hpp"
+#include "core/pipeline/journal.hpp"
 
 namespace foveal {
 namespace {
@@ -56,16 +56,7 @@ void join(std::vector<std::vector<Batch>>& batches, std::vector<Batch> ports) {
   batches.push_back(std::move(ports));
 }
 
-template <class Body>
-void for_each_writer(const Graph& graph, const Body& body) {
-  for (const Step& step : graph.steps) {
-    if (step.writer) body(*step.writer);
-  }
-}
-
-Shard shard_of(const RunOptions& options) { return {options.shard, options.shard_count}; }
-
-std::vector<Source> sources_to_do(const Graph& graph, const RunOptions& options) {
+std::vector<Source> list_inputs(const Graph& graph, const RunOptions& options) {
   const Step& first = graph.steps.front();
   if (!first.reader) throw UsageError("{}: a pipeline must start with a reader", first.where);
   if (options.shard < 0 || options.shard >= options.shard_count) {
@@ -77,14 +68,13 @@ std::vector<Source> sources_to_do(const Graph& graph, const RunOptions& options)
   } catch (const UsageError& error) {
     throw UsageError("{}: {}", first.where, error.what());
   }
-  check_destinations_distinct(graph, all, options.other_outputs, shard_of(options));
-  const Index count = std::min(std::ssize(all), options.limit.value_or(std::ssize(all)));
-  std::vector<Source> own;
-  for (Index i = 0; i < count; ++i) {
-    if (i % options.shard_count == options.shard) own.push_back(std::move(all[i]));
+  if (const auto twin = std::ranges::adjacent_find(all, std::greater_equal(), &Source::name);
+      twin != all.end()) {
+    throw UsageError("{}: {} and {} have one relative path, or are out of order", first.where,
+                     twin->file.string(), std::next(twin)->file.string());
   }
-  if (!options.overwrite) check_destinations_new(graph, own, shard_of(options));
-  return own;
+  check_destinations_distinct(graph, all, options.other_outputs);
+  return all;
 }
 
 // What the host needs of a batch, in its memory.
@@ -127,27 +117,136 @@ Results compute(const Plan& plan, std::vector<Batch> sources) {
   return results;
 }
 
-void process(const Plan& plan, std::vector<Batch> sources, RunReport& report) {
-  const auto count = std::ssize(sources.front());
-  Results results;
-  {
-    const Timer timer(report.compute_seconds);
-    results = compute(plan, std::move(sources));
+class Run {
+ public:
+  Run(const Plan& plan, const RunOptions& options, RunReport& report)
+      : plan_(plan),
+        options_(options),
+        report_(report),
+        sources_(list_inputs(plan.graph(), options)),
+        journal_(plan, sources_, options) {
+    report.done = report.done_earlier = journal_.done_earlier();
+    report.inputs = report.done + std::ssize(journal_.to_do());
+    report.images_cut = journal_.images_cut_earlier();
   }
-  if (!results.writes.empty()) {
-    const Timer timer(report.write_seconds);
-    plan.context().run_tasks({"foveal::write", "one task a sample"}, count, [&](Index sample) {
-      for (const auto& [writer, inputs] : results.writes)
-        writer->write({inputs, static_cast<std::size_t>(sample)});
+
+  void go() {
+    try {
+      do_batches();
+    } catch (const std::exception& error) {
+      if (!has_written_) throw;
+      keep_what_is_done();
+      throw std::runtime_error(error.what());  // a UsageError would say that nothing was written
+    }
+    // One shard's few misfits say nothing of the pipeline, and the job must be able to end.
+    if (report_.done == 0 && first_misfit_ && options_.shard_count == 1 && !report_.stopped)
+      refuse_all_inputs(*first_misfit_);
+    if (report_.stopped && !has_written_) return;
+    const Timer timer(report_.write_seconds);
+    journal_.commit();
+    if (!report_.stopped) report_.awaited = journal_.finish();
+  }
+
+ private:
+  void do_batches() {
+    using Clock = std::chrono::steady_clock;
+    const auto start = Clock::now();
+    auto next_commit = start;
+    const std::span<const std::size_t> to_do = journal_.to_do();
+    for (std::size_t first = 0; first < to_do.size(); first += plan_.batch_size()) {
+      report_.stopped = options_.stop != nullptr && *options_.stop;
+      if (report_.stopped) return;
+      const auto inputs =
+          to_do.subspan(first, std::min<std::size_t>(plan_.batch_size(), to_do.size() - first));
+      for (std::vector<Batch>& batch : read(inputs)) process(std::move(batch), inputs, first + inputs.size());
+      if (has_written_ && Clock::now() >= next_commit) {
+        const Timer timer(report_.write_seconds);
+        journal_.commit();
+        // Each commit waits for the disk, and a kill loses what came after it.
+        next_commit =
+            Clock::now() + std::min<Clock::duration>((Clock::now() - start) / 2, std::chrono::seconds(5));
+      }
+      if (options_.on_batch) options_.on_batch();
+    }
+  }
+
+  std::vector<std::vector<Batch>> read(std::span<const std::size_t> inputs) {
+    const Timer timer(report_.read_seconds);
+    part_.clear();
+    stamps_.clear();
+    for (const std::size_t input : inputs) {
+      part_.push_back(sources_[input]);
+      stamps_.push_back(stamp_of(sources_[input].file));  // before it is read, so that no change goes unseen
+    }
+    return read_batches(plan_, part_, [&](const Failure& failure, bool was_read) {
+      if (was_read && !first_misfit_) first_misfit_ = failure.reason;
+      skip(inputs[failure.place], failure);
     });
   }
-  report.done += count;
-  for (Index sample = 0; sample < count; ++sample) {
-    Index cut = 0;
-    for (const Batch& batch : results.counted) cut = std::max(cut, images_cut(batch[sample].tensor));
-    report.images_cut += cut;
+
+  void skip(std::size_t input, const Failure& failure) {
+    if (plan_.on_error() == OnError::stop) {
+      throw std::runtime_error(fmt::format("{}: {} (on_error is stop)", failure.name, failure.reason));
+    }
+    InputRecord record{InputRecord::State::failed, failure.name};
+    for (const Step& step : plan_.graph().steps) {
+      if (step.writer && step.writer->common_file())
+        record.entries.push_back(step.writer->skipped_entry(sources_[input], failure.reason));
+    }
+    journal_.add(input, std::move(record));
+    report_.skipped.push_back(failure);
+    if (options_.on_failure) options_.on_failure(failure);
   }
-}
+
+  // `sources` are some of `inputs`, which end at `end` among those to do.
+  void process(std::vector<Batch> sources, std::span<const std::size_t> inputs, std::size_t end) {
+    std::vector<InputRecord> records;
+    std::vector<std::size_t> places;
+    for (const Sample& sample : sources.front()) {
+      places.push_back(std::ranges::lower_bound(part_, sample.name(), {}, &Source::name) - part_.begin());
+      records.push_back({InputRecord::State::done, sample.source->name, stamps_[places.back()]});
+    }
+    Results results;
+    {
+      const Timer timer(report_.compute_seconds);
+      results = compute(plan_, std::move(sources));
+    }
+    const Timer timer(report_.write_seconds);
+    journal_.claim(end);
+    has_written_ = true;
+    plan_.context().run_tasks({"foveal::write", "one task a sample"}, std::ssize(records), [&](Index sample) {
+      for (const auto& [writer, values] : results.writes) {
+        std::string entry = writer->write({values, static_cast<std::size_t>(sample)});
+        if (writer->common_file()) records[sample].entries.push_back(std::move(entry));
+      }
+    });
+    for (std::size_t sample = 0; sample < records.size(); ++sample) {
+      Index& cut = records[sample].images_cut;
+      for (const Batch& batch : results.counted) cut = std::max(cut, images_cut(batch[sample].tensor));
+      report_.images_cut += cut;
+      ++report_.done;
+      journal_.add(inputs[places[sample]], std::move(records[sample]));
+    }
+  }
+
+  void keep_what_is_done() {
+    try {
+      journal_.commit();
+    } catch (
+        const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report
+    }
+  }
+
+  const Plan& plan_;
+  const RunOptions& options_;
+  RunReport& report_;
+  std::vector<Source> sources_;
+  Journal journal_;
+  std::vector<Source> part_;  // the batch in hand
+  std::vector<std::string> stamps_;
+  std::optional<std::string> first_misfit_;
+  bool has_written_ = false;
+};
 
 }  // namespace
 
@@ -172,48 +271,7 @@ void refuse_all_inputs(const std::string& reason) {
 }
 
 void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report) {
-  const std::vector<Source> sources = sources_to_do(plan.graph(), options);
-  report.inputs = std::ssize(sources);
-  for_each_writer(plan.graph(), [&](Writer& writer) { writer.begin(sources, shard_of(options)); });
-  std::span<const Source> part;
-  std::vector<const Source*> skipped;
-  std::optional<std::string> first_misfit;
-  const auto skip = [&](const Failure& failure, bool was_read) {
-    if (was_read && !first_misfit) first_misfit = failure.reason;
-    if (plan.on_error() == OnError::stop) {
-      throw std::runtime_error(fmt::format("{}: {} (on_error is stop)", failure.name, failure.reason));
-    }
-    report.skipped.push_back(failure);
-    skipped.push_back(&part[failure.place]);
-    for_each_writer(plan.graph(), [&](Writer& writer) { writer.skip(part[failure.place], failure.reason); });
-    if (options.on_failure) options.on_failure(failure);
-  };
-
-  for (Index start = 0; start < report.inputs; start += plan.batch_size()) {
-    std::vector<std::vector<Batch>> batches;
-    {
-      const Timer timer(report.read_seconds);
-      part = std::span(sources).subspan(start, std::min(plan.batch_size(), report.inputs - start));
-      batches = read_batches(plan, part, skip);
-    }
-    try {
-      for (std::vector<Batch>& batch : batches) process(plan, std::move(batch), report);
-    } catch (const std::invalid_argument& error) {
-      if (report.done == 0) throw;
-      throw std::runtime_error(error.what());  // a UsageError would say that nothing was written
-    }
-  }
-  if (report.done == 0 && first_misfit) refuse_all_inputs(*first_misfit);
-  const Timer timer(report.write_seconds);
-  for_each_writer(plan.graph(), [&](Writer& writer) {
-    // An earlier run's result would pass for one of this run's.
-    for (const Source* source : skipped) {
-      const auto stale = options.overwrite ? writer.destination(*source) : std::nullopt;
-      std::error_code absent;
-      if (stale && std::filesystem::is_regular_file(*stale, absent)) std::filesystem::remove(*stale);
-    }
-    writer.finish();
-  });
+  Run(plan, options, report).go();
 }
 
 }  // namespace foveal

@@ -1,6 +1,8 @@
 // Runs a plan over its reader's files: read, compute, write, a batch at a time.
 #pragma once
 
+#include <atomic>
+
 #include "core/pipeline/plan.hpp"
 
 namespace foveal {
@@ -18,11 +20,16 @@ struct RunOptions {
   bool overwrite = false;
   std::vector<std::filesystem::path> other_outputs{};  // the caller's own, which no input or result may be
   std::function<void(const Failure&)> on_failure{};    // told of each skipped input as it is found
+  std::function<void()> on_batch{};                    // called when the report has grown
+  const std::atomic<bool>* stop = nullptr;             // once it is set, the run ends after the batch in hand
 };
 
 struct RunReport {
   Index inputs = 0;  // of this shard
   Index done = 0;
+  Index done_earlier = 0;  // of those, by earlier runs
+  Index awaited = 0;       // inputs of other shards, without which the common files cannot be written yet
+  bool stopped = false;
   Index images_cut = 0;  // whose counted rows a limit cut short
   std::vector<Failure> skipped;
   double read_seconds = 0;
@@ -30,6 +37,8 @@ struct RunReport {
   double write_seconds = 0;
 };
 
+/// Does the inputs that the job's journal (core/pipeline/journal.hpp) lacks.
+///
 /// Throws UsageError if the job is wrong, and then has written nothing. That includes a pipeline that fits
 /// none of its inputs. Any other exception means that the run failed; `report` then tells how far it came.
 void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report);

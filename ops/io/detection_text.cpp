@@ -97,11 +97,11 @@ std::string DetectionText::coco_id(const Source& source) const {
   return stem.substr(std::min(stem.find_first_not_of('0'), stem.size() - 1));
 }
 
-CommonFile::Frame DetectionText::frame() const {
-  if (format_ == DetectionFormat::coco) return {"[", ",", "\n]\n"};
-  if (format_ != DetectionFormat::csv) return {};
-  return {fmt::format("path,x1,y1,x2,y2,score,class{}{}\n", category_ids_.empty() ? "" : ",category_id",
-                      quoted_names_.empty() ? "" : ",name")};
+CommonFile DetectionText::common_file(const std::filesystem::path& path) const {
+  if (format_ == DetectionFormat::coco) return {path, "[", ",", "\n]\n"};
+  if (format_ != DetectionFormat::csv) return {path};
+  return {path, fmt::format("path,x1,y1,x2,y2,score,class{}{}\n", category_ids_.empty() ? "" : ",category_id",
+                            quoted_names_.empty() ? "" : ",name")};
 }
 
 std::string DetectionText::entry(const Sample& detections, const Sample* masks) const {

@@ -1,8 +1,8 @@
 // One input's detections as the text of each format, in the source's pixels.
 #pragma once
 
+#include "core/op.hpp"
 #include "ops/detection/detections.hpp"
-#include "ops/io/common_file.hpp"
 
 namespace foveal {
 
@@ -18,7 +18,7 @@ class DetectionText {
   /// As JSON.
   std::string coco_id(const Source& source) const;
 
-  CommonFile::Frame frame() const;
+  CommonFile common_file(const std::filesystem::path& path) const;
 
   /// `masks` may be null. Throws std::runtime_error for a class that has no name or id.
   std::string entry(const Sample& detections, const Sample* masks) const;

@@ -2,9 +2,9 @@
 
 #include <bit>
 
+#include "core/atomic_file.hpp"
 #include "core/counted_rows.hpp"
 #include "core/error.hpp"
-#include "ops/io/atomic_file.hpp"
 #include "ops/io/host_copy.hpp"
 #include "ops/io/input_file.hpp"
 #include "ops/io/npy_header.hpp"

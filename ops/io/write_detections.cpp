@@ -1,4 +1,7 @@
 // write_detections: COCO results, YOLO labels, CSV or JSON Lines.
+#include <unordered_map>
+
+#include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "core/registry.hpp"
 #include "ops/detection/class_names.hpp"
@@ -18,8 +21,8 @@ constexpr const char* details = R"(| `format` | `path` | holds |
 | `csv` | a file | a row a detection: the input's relative path, corners, score and class |
 | `jsonl` | a file | a line an input, empty and failed ones too |
 
-Boxes and masks are always in the pixels of the upright source image, and inputs in the order of their names. With
-`--shard 2/8`, the file `a.json` becomes `a.shard-2-of-8.json`. [results.md](results.md) shows each format.)";
+Boxes and masks are always in the pixels of the upright source image, and inputs in the order of their names.
+[results.md](results.md) shows each format.)";
 
 Schema schema() {
   return {
@@ -58,6 +61,16 @@ Schema schema() {
            .fallback = true}}};
 }
 
+fs::path common_file_path(const Parameters& parameters) {
+  fs::path file = parameters.text("path");
+  std::error_code absent;
+  if (!file.lexically_normal().has_filename() || fs::is_directory(file, absent)) {
+    throw ParameterError("path", "path must name a file, not a folder, but is '{}'", file.string());
+  }
+  check_output_folder(file.parent_path());
+  return file;
+}
+
 class WriteDetections : public Writer {
  public:
   explicit WriteDetections(const Parameters& parameters) : text_(parameters) {
@@ -72,8 +85,8 @@ class WriteDetections : public Writer {
     return folder_ ? std::optional(folder_->file_for(source, ".txt")) : std::nullopt;
   }
 
-  std::optional<fs::path> common_destination(Shard shard) const override {
-    return folder_ ? std::nullopt : std::optional(shard_file(path_, shard));
+  std::optional<CommonFile> common_file() const override {
+    return folder_ ? std::nullopt : std::optional(text_.common_file(path_));
   }
 
   void check_sources(std::span<const Source> sources) const override {
@@ -86,12 +99,6 @@ class WriteDetections : public Writer {
           "{} and {} would both have the image_id {}; set `image_id: path`, or rename one of them",
           owner->second->name, source.name, owner->first);
     }
-  }
-
-  void begin(std::span<const Source> sources, Shard shard) override {
-    if (folder_) return;
-    refuse_other_splits(path_, shard);
-    file_.emplace(shard_file(path_, shard), sources, text_.frame());
   }
 
   void check(Inputs inputs) const override {
@@ -113,30 +120,22 @@ class WriteDetections : public Writer {
     require_masks(inputs[1], detections);
   }
 
-  void write(Inputs inputs) override {
+  std::string write(Inputs inputs) const override {
     const Source& source = source_of(inputs[0]);
     std::string entry = text_.entry(inputs[0], inputs.size() > 1 ? &inputs[1] : nullptr);
-    if (folder_) {
-      write_file_atomically(*destination(source), {entry});
-    } else {
-      file_.value().add(source, std::move(entry));
-    }
+    if (!folder_) return entry;
+    write_file_atomically(folder_->file_for(source, ".txt"), {entry});
+    return {};
   }
 
-  void skip(const Source& source, std::string_view reason) override {
-    if (file_) file_->add_skipped(source, text_.skipped_entry(source, reason));
-  }
-
-  void finish() override {
-    if (file_) file_->finish();
-    file_.reset();
+  std::string skipped_entry(const Source& source, std::string_view reason) const override {
+    return text_.skipped_entry(source, reason);
   }
 
  private:
   DetectionText text_;
-  std::optional<OutputFolder> folder_;  // for yolo; the others have a path and a file
+  std::optional<OutputFolder> folder_;  // for yolo; the others have a path
   fs::path path_;
-  std::optional<CommonFile> file_;
 };
 
 const bool registered = register_op<WriteDetections>(schema());

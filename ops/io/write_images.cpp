@@ -1,7 +1,7 @@
 // write_images: one PNG or JPEG file for each sample.
+#include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "core/registry.hpp"
-#include "ops/io/atomic_file.hpp"
 #include "ops/io/codecs.hpp"
 #include "ops/io/host_copy.hpp"
 #include "ops/io/list_sources.hpp"
@@ -80,7 +80,7 @@ class WriteImages : public Writer {
     }
   }
 
-  void write(Inputs inputs) override {
+  std::string write(Inputs inputs) const override {
     const Tensor& image = inputs[0].tensor;
     Tensor view = image;
     view.layout = Layout("HWC");
@@ -90,6 +90,7 @@ class WriteImages : public Writer {
     const fs::path file = file_for(source_of(inputs[0]));
     write_file_atomically(
         file, {has_extension(file, jpeg_extensions) ? encode_jpeg(pixels, quality_) : encode_png(pixels)});
+    return {};
   }
 
  private:

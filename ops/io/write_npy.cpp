@@ -26,7 +26,10 @@ class WriteNpy : public Writer {
     return file_for(source);
   }
 
-  void write(Inputs inputs) override { write_npy_file(file_for(source_of(inputs[0])), inputs[0].tensor); }
+  std::string write(Inputs inputs) const override {
+    write_npy_file(file_for(source_of(inputs[0])), inputs[0].tensor);
+    return {};
+  }
 
  private:
   std::filesystem::path file_for(const Source& source) const { return folder_.file_for(source, ".npy"); }

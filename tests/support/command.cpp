@@ -11,7 +11,7 @@ std::filesystem::path build_folder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
 }
 
-Outcome run_foveal(const TemporaryFolder& folder, Words words, Words variables) {
+pid_t start_foveal(const TemporaryFolder& folder, Words words, Words variables) {
   // The same variable may stand twice in an environment, and the first counts.
   std::vector<char*> environment;
   for (std::string& variable : variables) environment.push_back(variable.data());
@@ -29,8 +29,17 @@ Outcome run_foveal(const TemporaryFolder& folder, Words words, Words variables) 
   pid_t child = 0;
   const int error = posix_spawn(&child, pointers[0], &actions, nullptr, pointers.data(), environment.data());
   posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::runtime_error("cannot run foveal");
+  return child;
+}
+
+Outcome run_foveal(const TemporaryFolder& folder, Words words, Words variables) {
+  return outcome_of(folder, start_foveal(folder, std::move(words), std::move(variables)));
+}
+
+Outcome outcome_of(const TemporaryFolder& folder, pid_t child) {
   int status = 0;
-  if (error != 0 || waitpid(child, &status, 0) != child) throw std::runtime_error("cannot run foveal");
+  if (waitpid(child, &status, 0) != child) throw std::runtime_error("cannot wait for foveal");
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, content_of(folder / "stdout"),
           content_of(folder / "stderr")};
 }

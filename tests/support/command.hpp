@@ -19,4 +19,8 @@ std::filesystem::path build_folder();
 /// Runs it in `folder`. `variables`, each NAME=VALUE, replace those of this process.
 Outcome run_foveal(const TemporaryFolder& folder, Words words, Words variables = {});
 
+/// The same in two halves. A process that a signal ended has the exit -1.
+pid_t start_foveal(const TemporaryFolder& folder, Words words, Words variables = {});
+Outcome outcome_of(const TemporaryFolder& folder, pid_t child);
+
 }  // namespace foveal::test

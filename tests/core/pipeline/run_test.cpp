@@ -51,8 +51,9 @@ class Runner : public testing::Test {
   std::vector<double> written(const std::string& output = "out") const {
     std::vector<double> values;
     if (!fs::exists(folder / output)) return values;
-    for (const auto& entry : fs::directory_iterator(folder / output))
-      values.push_back(values_of(load(entry))[0]);
+    for (const auto& entry : fs::directory_iterator(folder / output)) {
+      if (entry.path().filename() != ".foveal") values.push_back(values_of(load(entry))[0]);
+    }
     std::ranges::sort(values);
     return values;
   }
@@ -150,6 +151,69 @@ TEST_F(Runner, ReplacesResultsOnlyWhenToldTo) {
   EXPECT_THAT(written(), ElementsAre(12));
   run(changed, {.overwrite = true});
   EXPECT_THAT(written(), ElementsAre(20, 21, 22));
+}
+
+TEST_F(Runner, DoesAgainOnlyWhatIsMissingFailedOrChanged) {
+  make_inputs(6);
+  folder.write("in/1.npy", "not an array");
+  run(job(), {.limit = 5});
+  fs::remove(folder / "out/0.npy");
+  for (const char* name : {"in/1.npy", "in/2.npy"})
+    write_npy_file(folder / name, tensor_of(DType::f32, {2}, {20, 0}));
+  run(job());
+  EXPECT_EQ(std::pair(report.done, report.done_earlier), (std::pair<Index, Index>(6, 2)));
+  EXPECT_THAT(written(), ElementsAre(10, 13, 14, 15, 30, 30));
+  run(job(), {.shard = 1, .shard_count = 2});
+  EXPECT_EQ(report.done_earlier, 3);
+
+  fs::remove(folder / "in/4.npy");
+  fs::create_symlink("unmounted", folder / "in/4.npy");
+  run(job());
+  EXPECT_EQ(report.done_earlier, 6);
+  EXPECT_THAT(written(), ElementsAre(10, 13, 14, 15, 30, 30));
+}
+
+TEST_F(Runner, StopsAfterTheBatchInHand) {
+  make_inputs(5);
+  std::atomic<bool> stop = false;
+  run(job(), {.on_batch = [&] { stop = true; }, .stop = &stop});
+  EXPECT_TRUE(report.stopped);
+  EXPECT_THAT(written(), ElementsAre(10, 11));
+  run(job());
+  EXPECT_EQ(report.done_earlier, 2);
+  EXPECT_THAT(written(), ElementsAre(10, 11, 12, 13, 14));
+}
+
+TEST_F(Runner, RemovesAndReplacesOnlyWhatItWrote) {
+  make_inputs(4);
+  run(job(), {.limit = 3});
+  const Tensor own = tensor_of(DType::f32, {2}, {-1, 0});
+  write_npy_file(folder / "out/3.npy", own);
+  EXPECT_THAT([&] { run(job()); }, is_refused("3.npy exists already"));
+  write_npy_file(folder / "out/2.npy", own);
+  write_npy_file(folder / "in/2.npy", own);
+  EXPECT_THAT([&] { run(job(), {.limit = 3}); }, is_refused("2.npy exists already"));
+  run(job("out", add_ten + add_ten), {.limit = 1, .overwrite = true});
+  EXPECT_THAT(written(), ElementsAre(-1, -1, 20));
+}
+
+TEST_F(Runner, ResumesFromAJournalCutOrDamagedAnywhere) {
+  make_inputs(3);
+  run(job());
+  const fs::path file = fs::directory_iterator(folder / "out/.foveal")->path();
+  const std::string whole = content_of(file);
+  Random random(1);
+  for (int round = 0; round < 40; ++round) {
+    std::string bytes = whole;
+    const auto at = draw(random, static_cast<Index>(whole.find("4:done")), std::ssize(whole) - 1);
+    round % 2 == 0 ? bytes.resize(at) : void(++bytes[at]);
+    fs::remove_all(file.parent_path());
+    folder.write(file, bytes);
+    run(job());
+    EXPECT_LT(report.done_earlier, 3);
+    EXPECT_EQ(report.done, 3);
+    EXPECT_THAT(written(), ElementsAre(10, 11, 12));
+  }
 }
 
 TEST_F(Runner, NeverReplacesAnInput) {

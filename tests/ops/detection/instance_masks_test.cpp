@@ -188,11 +188,10 @@ TEST(RunLengths, ReachCocoAndJsonlButNoOtherFormat) {
         {{detection_tensor({{detected(0, 0, 0, 0), detected(0, 0, 1, 2)}}, 2), source, halved}},
         {{tensor_of(DType::f32, shape, {1, 1, 1, 1, 1, 1, -1, -1}), source, geometry}}};
     const auto writer = make_writer("write_detections", folder / format, {{"format", format}});
-    writer->begin({source.get(), 1}, {});
+
     writer->check({inputs, 0});
-    writer->write({inputs, 0});
-    writer->finish();
-    return nlohmann::json::parse(content_of(folder / format));
+    const CommonFile file = writer->common_file().value_or(CommonFile());
+    return nlohmann::json::parse(file.head + writer->write({inputs, 0}) + file.tail);
   };
   const Dims shape{1, 2, 2, 2};
   const nlohmann::json top_left{{"size", {4, 4}},

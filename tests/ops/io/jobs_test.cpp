@@ -62,7 +62,7 @@ TEST_P(FileJobs, NameACutAndAMissingFileAndWriteTheOthers) {
   EXPECT_THAT(report.skipped[1].reason, testing::HasSubstr("No such file"));
   for (const char* name : {"1.npy", "3.npy"})
     EXPECT_TRUE(is_close(output(name), read_image(folder / "1.jpg")));
-  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out"), {}), 2);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out"), {}), 3);  // with the journal
 }
 
 TEST_P(FileJobs, RefuseAStepThatFitsNoImageBeforeListing) {

@@ -27,11 +27,12 @@ class WriteDetections : public testing::Test {
     arguments.push_back({"format", format});
     const auto writer = make_writer("write_detections", out / "result", arguments);
     const std::vector<Batch> inputs{{sample}};
-    writer->begin({sample.source.get(), 1}, {});
+
     writer->check({inputs, 0});
-    writer->write({inputs, 0});
-    writer->finish();
-    return content_of(writer->destination(*sample.source).value_or(out / "result"));
+    const std::string entry = writer->write({inputs, 0});
+    const std::optional<CommonFile> common = writer->common_file();
+    return common ? common->head + entry + common->tail
+                  : content_of(writer->destination(*sample.source).value_or(""));
   }
 
   static Sample sample(const std::string& name, const std::vector<Detection>& boxes,
@@ -208,12 +209,6 @@ FOVEAL_ON_EVERY_BACKEND(DetectionJobs);
 TEST_P(DetectionJobs, NeverLeaveAMixOfOldAndNew) {
   add_input("a.npy", 1);
   add_input("b.npy", 1);
-  const PipelineDescription sharded = job({writer("coco")});
-  run(sharded, {.shard = 0, .shard_count = 2});
-  run(sharded, {.shard = 1, .shard_count = 2});
-  EXPECT_THAT(([&] { run(sharded, {.shard = 0, .shard_count = 3}); }),
-              is_refused("another number of shards"));
-
   const PipelineDescription arrays = job({{"write_npy", {{"path", (folder / "arrays").string()}}}});
   run(arrays);
   folder.write("in/b.npy", "");
@@ -286,17 +281,22 @@ TEST_P(DetectionJobs, RefuseTwoInputsWithOneIdBeforeAnyWork) {
   }
 }
 
-TEST_P(DetectionJobs, GiveEachShardItsOwnFile) {
+TEST_P(DetectionJobs, EndAsOneFileWhenTheLastShardIsDone) {
   add_input("a.npy", 1);
-  add_input("b.npy", 1);
-  std::vector<std::string> found;
-  for (Index shard = 0; shard < 3; ++shard) {
-    run(job({writer("jsonl")}), {.shard = shard, .shard_count = 3});
-    const std::string name = fmt::format("out/d.shard-{}-of-3.json", shard);
-    ASSERT_TRUE(fs::exists(folder / name));
-    for (const Json& line : lines(name)) found.push_back(line["path"]);
+  add_input("b.npy", 1, DType::u8);  // which the pipeline cannot take
+  add_input("c.npy", 2);
+  const PipelineDescription pipeline = job({writer("jsonl")});
+  for (const Index shard : {3, 2, 1}) {
+    EXPECT_EQ(run(pipeline, {.shard = shard, .shard_count = 4}).awaited, shard);
+    EXPECT_FALSE(fs::exists(folder / "out/d.json"));
   }
-  EXPECT_THAT(found, ElementsAre("a.npy", "b.npy"));
+  EXPECT_EQ(run(pipeline, {.shard = 0, .shard_count = 4}).awaited, 0);
+  run(job({writer("jsonl", "alone.json")}));
+  EXPECT_EQ(lines().size(), 3U);
+  EXPECT_EQ(lines(), lines("alone.json"));
+
+  folder.write("out/d.json", "corrected");
+  EXPECT_THAT([&] { run(pipeline); }, is_refused("--overwrite"));
 }
 
 TEST_P(DetectionJobs, NeverLoseAFile) {
@@ -317,7 +317,6 @@ TEST_P(DetectionJobs, NeverLoseAFile) {
   stopping.on_error = OnError::stop;
   EXPECT_THROW(run(stopping, overwrite), std::runtime_error);
   EXPECT_EQ(content_of(folder / "out/d.json"), "old");
-  EXPECT_EQ(std::distance(fs::directory_iterator(folder / "out"), {}), 1);
 }
 
 TEST_P(DetectionJobs, MakeNothingIfNoInputFits) {

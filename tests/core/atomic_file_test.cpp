@@ -1,4 +1,4 @@
-#include "ops/io/atomic_file.hpp"
+#include "core/atomic_file.hpp"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>

@@ -1,0 +1,273 @@
+#include "core/pipeline/journal.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/atomic_file.hpp"
+#include "core/error.hpp"
+#include "core/pipeline/destinations.hpp"
+
+namespace foveal {
+namespace {
+
+namespace fs = std::filesystem;
+using State = InputRecord::State;
+
+// Beside the first writer's results.
+std::optional<fs::path> journal_folder(const Graph& graph) {
+  for (const Step& step : graph.steps) {
+    if (step.output_path.empty() || is_stream(step.output_path)) continue;
+    const fs::path& path = step.output_path;
+    return step.writer->common_file()
+               ? real_folder_of(path) / fmt::format(".{}.foveal", path.filename().string())
+               : real_folder_of(path / "any") / ".foveal";
+  }
+  return {};
+}
+
+// All that decides the results. A list of inputs may grow, so its content does not count.
+std::vector<std::string> job_of(const Graph& graph) {
+  std::vector<std::string> lines;
+  for (const Step& step : graph.steps) {
+    std::string& line = lines.emplace_back(step.settings);
+    for (const int input : step.inputs) line += fmt::format(" <{}", input);
+    if (step.reader) continue;
+    for (const fs::path& file : step.named_files) line += fmt::format(" ({})", digest_of(file));
+  }
+  return lines;
+}
+
+[[noreturn]] void refuse_to_replace(const fs::path& file) {
+  throw UsageError("{} exists already; pass --overwrite to replace it, or write to another folder",
+                   file.string());
+}
+
+bool stands(const fs::path& file) { return fs::exists(fs::symlink_status(file)); }
+
+void remove_file(const fs::path& file) {
+  std::error_code absent;
+  if (fs::is_regular_file(file, absent)) fs::remove(file);
+}
+
+}  // namespace
+
+Journal::Journal(const Plan& plan, std::span<const Source> sources, const RunOptions& options)
+    : plan_(plan),
+      all_sources_(sources),
+      sources_(sources.first(std::min(std::ssize(sources), options.limit.value_or(std::ssize(sources))))),
+      options_(options) {
+  const std::optional<fs::path> folder = journal_folder(plan.graph());
+  is_private_ = !folder;
+  folder_ = folder ? *folder : fs::temp_directory_path() / fmt::format("foveal-{}", random_name());
+  header_.job = job_of(plan.graph());
+
+  History history(folder_);
+  if (!history.files().empty()) header_.order = history.files().back().header.order + 1;
+  if (!options.overwrite) check_same_job(history);
+  for (const Step& step : plan.graph().steps) {
+    const std::optional<CommonFile> common = step.writer ? step.writer->common_file() : std::nullopt;
+    if (!common) continue;
+    common_files_.push_back(*common);
+    if (!options.overwrite && !is_stream(common->path) && stands(common->path) &&
+        !is_as_written(common->path))
+      refuse_to_replace(common->path);
+  }
+  history.index(header_.job, sources_);
+  for (std::size_t input = 0; input < sources_.size(); ++input) {
+    if (is_own(input)) sort_out(history, input);
+  }
+}
+
+Journal::~Journal() {
+  std::error_code ignored;
+  if (is_private_) fs::remove_all(folder_, ignored);
+}
+
+std::vector<fs::path> Journal::destinations(std::size_t input) const {
+  std::vector<fs::path> files;
+  for (const Step& step : plan_.graph().steps) {
+    if (auto file = step.writer ? step.writer->destination(all_sources_[input]) : std::nullopt)
+      files.push_back(std::move(*file));
+  }
+  return files;
+}
+
+std::string Journal::relative(const fs::path& file) const {
+  return fs::path(entry_names_(file)).lexically_relative(folder_);
+}
+
+// Several ranks may write a common file, at different times but with the same bytes, so these identify it.
+fs::path Journal::mark_of(const fs::path& file) const { return folder_ / (digest_of(file) + ".wrote"); }
+
+bool Journal::is_as_written(const fs::path& file) const {
+  return !is_stream(file) && fs::is_regular_file(file) && fs::exists(mark_of(file));
+}
+
+void Journal::check_same_job(const History& history) const {
+  for (const History::File& file : history.files()) {
+    const auto [own, theirs] = std::ranges::mismatch(header_.job, file.header.job);
+    if (own == header_.job.end() && theirs == file.header.job.end()) continue;
+    const auto& steps = plan_.graph().steps;
+    throw UsageError(
+        "{} differs from the job whose results are in {}, or so does a file that it names; pass --overwrite "
+        "to remove "
+        "those results, or write elsewhere",
+        steps[std::min(own - header_.job.begin(), std::ssize(steps) - 1)].where,
+        folder_.parent_path().string());
+  }
+}
+
+void Journal::sort_out(History& history, std::size_t input) {
+  const std::optional<State> state = history.state_of(input);
+  const InputRecord earlier = state ? history.record_of(input) : InputRecord();
+  const std::vector<fs::path> files = destinations(input);
+  // An input that is out of reach, perhaps only for now, must not cost its results.
+  const auto is_unchanged = [&](const std::string& stamp) { return stamp.empty() || stamp == earlier.stamp; };
+  const bool is_done = state == State::done && !options_.overwrite &&
+                       is_unchanged(stamp_of(sources_[input].file)) && std::ranges::all_of(files, stands);
+  if (state == State::claimed) interrupted_.insert(interrupted_.end(), files.begin(), files.end());
+  for (const fs::path& file : files) {
+    // A result that someone has changed since is no longer Foveal's to replace.
+    const auto is_this = [&](const auto& output) {
+      return output.first == relative(file) &&
+             (is_done || state == State::claimed || output.second == stamp_of(file));
+    };
+    if (!options_.overwrite && stands(file) && std::ranges::none_of(earlier.outputs, is_this))
+      refuse_to_replace(file);
+  }
+  if (is_done) {
+    ++done_earlier_;
+    images_cut_earlier_ += earlier.images_cut;
+  } else {
+    to_do_.push_back(input);
+  }
+}
+
+// Only files within this job's folders that are still as a run left them, and that this job does not read.
+// Those that another rank is about to replace are left to it.
+void Journal::remove_earlier_results(const History& history) const {
+  std::vector<std::string> roots;
+  std::unordered_set<std::string> needed;
+  for (const Step& step : plan_.graph().steps) {
+    if (!step.output_path.empty()) roots.push_back(real_folder_of(step.output_path / "any") / "");
+    for (const fs::path& file : step.named_files) needed.insert(fs::weakly_canonical(file));
+  }
+  for (std::size_t input = 0; input < all_sources_.size(); ++input) {
+    std::error_code unreachable;
+    needed.insert(fs::canonical(all_sources_[input].file, unreachable));
+    if (is_own(input) || input >= sources_.size()) continue;
+    for (const fs::path& file : destinations(input)) needed.insert(entry_names_(file));
+  }
+  for (const History::File& file : history.files()) {
+    if (file.header.job == header_.job && options_.shard_count > 1) continue;  // another rank's, perhaps
+    History::scan(file, [&](const InputRecord& record, Index /*position*/) {
+      for (const auto& [path, stamp] : record.outputs) {
+        const std::string output = entry_names_(folder_ / path);
+        const bool is_within =
+            std::ranges::any_of(roots, [&](const std::string& root) { return output.starts_with(root); });
+        if (is_within && !needed.contains(output) && !stamp.empty() && stamp_of(output) == stamp)
+          remove_file(output);
+      }
+    });
+    fs::remove(file.path);
+  }
+}
+
+RecordWriter& Journal::start() {
+  if (file_) return *file_;
+  if (options_.overwrite) {
+    if (const History history(folder_); !history.files().empty()) remove_earlier_results(history);
+  }
+  for (const CommonFile& common : common_files_) {
+    if (options_.overwrite && is_as_written(common.path)) fs::remove(common.path);
+  }
+  remove_unfinished(interrupted_);
+  file_.emplace(folder_ / (random_name() + ".log")).append(header_.encode());
+  force_to_disk(folder_);
+  force_to_disk(folder_.parent_path());
+  return *file_;
+}
+
+void Journal::claim(std::size_t count) {
+  constexpr std::size_t ahead = 1024;  // so that few batches wait for the disk
+  RecordWriter& file = start();
+  if (count <= claimed_) return;
+  std::string records;
+  for (const std::size_t end = std::min(count + ahead, to_do_.size()); claimed_ < end; ++claimed_) {
+    InputRecord record{State::claimed, sources_[to_do_[claimed_]].name};
+    for (const fs::path& output : destinations(to_do_[claimed_]))
+      record.outputs.emplace_back(relative(output), "");
+    if (!record.outputs.empty()) records += record.encode();
+  }
+  if (!records.empty()) file.append(records);
+}
+
+void Journal::commit() {
+  if (pending_.empty()) return;
+  RecordWriter& file = start();
+  std::vector<fs::path> written;
+  std::set<fs::path> folders;
+  for (const auto& [input, record] : pending_) {
+    for (const fs::path& output : destinations(input)) {
+      if (record.state == State::failed) {
+        remove_file(output);  // an earlier result would pass for this run's
+        continue;
+      }
+      written.push_back(output);
+      // A folder that was made for it must last too.
+      fs::path folder = fs::path(entry_names_(output)).parent_path();
+      while (folders.insert(folder).second && synced_folders_.insert(folder).second)
+        folder = folder.parent_path();
+    }
+  }
+  written.insert(written.end(), folders.begin(), folders.end());
+  plan_.context().run_tasks({"foveal::sync", "one task a file"}, std::ssize(written),
+                            [&](Index i) { force_to_disk(written[i]); });
+
+  std::string records;
+  for (auto& [input, record] : std::exchange(pending_, {})) {
+    for (const fs::path& output : destinations(input)) {
+      if (record.state == State::done) record.outputs.emplace_back(relative(output), stamp_of(output));
+    }
+    records += record.encode();
+  }
+  file.append(records);
+}
+
+Index Journal::finish() {
+  if (options_.overwrite) start();
+  if (common_files_.empty()) return 0;
+
+  History history(folder_);
+  history.index(header_.job, sources_);
+  const auto counts = [&](std::size_t input) { return !is_private_ || is_own(input); };
+  Index missing = 0;
+  for (std::size_t input = 0; input < sources_.size(); ++input)
+    missing += counts(input) && history.state_of(input).value_or(State::claimed) == State::claimed ? 1 : 0;
+  if (missing > 0) return missing;
+
+  for (std::size_t number = 0; number < common_files_.size(); ++number) {
+    const CommonFile& common = common_files_[number];
+    if (options_.shard_count == 1) remove_unfinished({&common.path, 1});
+    AtomicFile file(common.path);
+    std::string text = common.head;
+    bool has_entry = false;
+    for (std::size_t input = 0; input < sources_.size(); ++input) {
+      const std::string entry = counts(input) ? history.record_of(input).entries.at(number) : "";
+      if (entry.empty()) continue;
+      if (std::exchange(has_entry, true)) text += common.separator;
+      text += entry;
+      if (text.size() > std::size_t{1} << 20) file.append(std::exchange(text, {}));
+    }
+    file.append(text + common.tail);
+    if (!is_stream(common.path)) {
+      force_to_disk(file.temporary());
+      write_file_atomically(mark_of(file.temporary()), {});
+      force_to_disk(folder_);
+    }
+    file.commit();
+  }
+  return 0;
+}
+
+}  // namespace foveal

@@ -1,0 +1,74 @@
+// Keeps a job's journal, by which any later run, at any number of ranks, does only what is missing.
+//
+// An input is claimed before its outputs are written, so a later run knows them for Foveal's own, and is
+// recorded as done once they are on disk. Its entries for common files go into that record, from where the
+// run that finds every input recorded puts them together.
+#pragma once
+
+#include "core/pipeline/destinations.hpp"
+#include "core/pipeline/history.hpp"
+#include "core/pipeline/run.hpp"
+
+namespace foveal {
+
+/// Inputs are known by their places among the job's sources.
+class Journal {
+ public:
+  /// `sources` are sorted by name, and outlive it. It changes no file yet. Throws UsageError if the job would
+  /// mix with other results or replace a file that is not its own.
+  Journal(const Plan& plan, std::span<const Source> sources, const RunOptions& options);
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  ~Journal();
+
+  /// This shard's inputs that are missing, failed or changed, in order.
+  std::span<const std::size_t> to_do() const { return to_do_; }
+  Index done_earlier() const { return done_earlier_; }
+  Index images_cut_earlier() const { return images_cut_earlier_; }
+
+  /// Comes before the outputs of the first `count` of to_do() are written.
+  void claim(std::size_t count);
+
+  /// Takes an input as done or failed, which `commit` then records.
+  void add(std::size_t input, InputRecord record) { pending_.emplace_back(input, std::move(record)); }
+  void commit();
+
+  /// Writes the common files if every input of the job is done or failed. Gives the number of those that are
+  /// not.
+  Index finish();
+
+ private:
+  bool is_own(std::size_t input) const {
+    return static_cast<Index>(input) % options_.shard_count == options_.shard;
+  }
+  std::vector<std::filesystem::path> destinations(std::size_t input) const;
+  std::string relative(const std::filesystem::path& file) const;
+  std::filesystem::path mark_of(const std::filesystem::path& file) const;
+  bool is_as_written(const std::filesystem::path& file) const;
+  void check_same_job(const History& history) const;
+  void sort_out(History& history, std::size_t input);
+  RecordWriter& start();
+  void remove_earlier_results(const History& history) const;
+
+  const Plan& plan_;
+  std::span<const Source> all_sources_;
+  std::span<const Source> sources_;  // within the limit
+  const RunOptions& options_;
+  std::vector<CommonFile> common_files_;
+  mutable EntryNames entry_names_;
+  std::filesystem::path folder_;
+  bool is_private_ = false;  // to this run, where all results go to streams
+  JournalHeader header_;
+
+  std::vector<std::size_t> to_do_;
+  Index done_earlier_ = 0;
+  Index images_cut_earlier_ = 0;
+  std::vector<std::filesystem::path> interrupted_;  // outputs that a killed run may have begun
+
+  std::optional<RecordWriter> file_;
+  std::size_t claimed_ = 0;
+  std::unordered_set<std::string> synced_folders_;
+  std::vector<std::pair<std::size_t, InputRecord>> pending_;
+};
+
+}  // namespace foveal
