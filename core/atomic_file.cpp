@@ -84,6 +84,8 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::commit() {
+  // Starts the way to the disk, which then overlaps the next batch's work.
+  if (!temporary_.empty()) sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
   // A network file system may report a full disk only here.
   if (close(std::exchange(descriptor_, -1)) != 0) cannot_write(file_);
   if (!temporary_.empty() && std::rename(temporary_.c_str(), file_.c_str()) != 0) cannot_write(file_);

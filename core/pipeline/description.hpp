@@ -35,6 +35,7 @@ enum class OnError : std::uint8_t { skip, stop };
 struct PipelineDescription {
   std::vector<StepDescription> steps;
   Index batch_size = 16;
+  Index batch_mib = 1024;  // of tensors, at which a batch takes no more inputs
   std::optional<Backend> backend{};
   OnError on_error = OnError::skip;
 };

@@ -29,9 +29,10 @@ class Loader {
         refuse(*node, fmt::format("this Foveal reads version 1, not {}", to_string(version)));
       }
     }
-    if (const YamlNode* node = root_.find("batch_size")) {
-      const Parameter size{.name = "batch_size", .kind = Kind::integer, .help = "", .least = 1, .most = 1e6};
-      pipeline.batch_size = setting(*node, size).as<Index>();
+    for (const auto& [key, limit] :
+         {std::pair("batch_size", &pipeline.batch_size), std::pair("batch_mib", &pipeline.batch_mib)}) {
+      const Parameter size{.name = key, .kind = Kind::integer, .help = "", .least = 1, .most = 1e6};
+      if (const YamlNode* node = root_.find(key)) *limit = setting(*node, size).as<Index>();
     }
     if (const YamlNode* node = root_.find("backend")) pipeline.backend = backend(*node);
     if (const YamlNode* node = root_.find("on_error")) {
@@ -59,8 +60,8 @@ class Loader {
 
   // A misspelt `vars` is better reported as such than as unknown variables.
   const YamlNode* checked_vars() const {
-    static const std::vector<std::string> keys{"version", "vars",     "batch_size", "backend",
-                                               "plugins", "on_error", "steps"};
+    static const std::vector<std::string> keys{"version", "vars",    "batch_size", "batch_mib",
+                                               "backend", "plugins", "on_error",   "steps"};
     if (root_.type == Type::null) refuse(root_, "the file is empty; a pipeline needs `steps`");
     if (root_.type != Type::map)
       refuse(root_, "a pipeline is a map, with keys such as `version` and `steps`");

@@ -47,7 +47,10 @@ std::vector<Batch> select(const Values& values, std::span<const int> numbers) {
 }
 
 Plan::Plan(const PipelineDescription& description, const PlanOptions& options)
-    : graph_(build_graph(description)), batch_size_(description.batch_size), on_error_(description.on_error) {
+    : graph_(build_graph(description)),
+      batch_size_(description.batch_size),
+      batch_bytes_(std::max<Index>(description.batch_mib, 1) << 20),
+      on_error_(description.on_error) {
   if (batch_size_ < 1) throw UsageError("batch_size must be at least 1, but is {}", batch_size_);
   check_examples();
   context_ = &choose_context(options.backend ? options.backend : description.backend);

@@ -31,6 +31,7 @@ class Plan {
   const Graph& graph() const { return graph_; }
   const std::vector<Group>& groups() const { return groups_; }
   Index batch_size() const { return batch_size_; }
+  Index batch_bytes() const { return batch_bytes_; }
   OnError on_error() const { return on_error_; }
 
   /// What the user should be told before the job starts, each with its step.
@@ -62,6 +63,7 @@ class Plan {
       last_group_;  // for each value, the last group to read it; groups_.size() if it is kept
   std::vector<std::string> notices_;
   Index batch_size_;
+  Index batch_bytes_;
   OnError on_error_;
   Context* context_;
 };

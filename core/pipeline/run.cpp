@@ -26,6 +26,7 @@ class Timer {
 struct Loaded {
   std::vector<Batch> ports;  // of one sample each; none if reading failed
   std::string problem;
+  Index bytes = 0;         // with all that the ops make of it
   bool is_misfit = false;  // the file is sound, but the pipeline cannot take it
 };
 
@@ -36,7 +37,12 @@ Loaded load(const Plan& plan, const Source& source) {
     for (Tensor& tensor : plan.graph().steps.front().reader->read(source, plan.context())) {
       loaded.ports.push_back({{std::move(tensor), shared}});
     }
-    plan.infer(loaded.ports);
+    const Values values = plan.infer(loaded.ports);
+    for (const Batch& port : loaded.ports) loaded.bytes += port[0].tensor.bytes();
+    for (const Group& group : plan.groups()) {
+      for (const int value : group.outputs)
+        loaded.bytes += std::min(values[value][0].tensor.bytes(), plan.batch_bytes());
+    }
   } catch (const InputError& error) {
     loaded.problem = error.what();
   } catch (const UsageError& error) {
@@ -125,6 +131,7 @@ class Run {
         report_(report),
         sources_(list_inputs(plan.graph(), options)),
         journal_(plan, sources_, options) {
+    report = {};
     report.done = report.done_earlier = journal_.done_earlier();
     report.inputs = report.done + std::ssize(journal_.to_do());
     report.images_cut = journal_.images_cut_earlier();
@@ -153,12 +160,17 @@ class Run {
     const auto start = Clock::now();
     auto next_commit = start;
     const std::span<const std::size_t> to_do = journal_.to_do();
-    for (std::size_t first = 0; first < to_do.size(); first += plan_.batch_size()) {
+    const auto settled = [&] {
+      return static_cast<std::size_t>(report_.done - report_.done_earlier) + report_.skipped.size();
+    };
+    for (auto offered = static_cast<std::size_t>(plan_.batch_size()); settled() < to_do.size();) {
+      const std::size_t first = settled();
       report_.stopped = options_.stop != nullptr && *options_.stop;
       if (report_.stopped) return;
-      const auto inputs =
-          to_do.subspan(first, std::min<std::size_t>(plan_.batch_size(), to_do.size() - first));
+      const auto inputs = to_do.subspan(first, std::min(offered, to_do.size() - first));
       for (std::vector<Batch>& batch : read(inputs)) process(std::move(batch), inputs, first + inputs.size());
+      offered = std::min<std::size_t>(plan_.batch_size(),
+                                      2 * (settled() - first));  // fewer, if bytes were the limit
       if (has_written_ && Clock::now() >= next_commit) {
         const Timer timer(report_.write_seconds);
         journal_.commit();
@@ -253,10 +265,16 @@ class Run {
 std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const Source> sources,
                                              FunctionRef<const Failure&, bool> on_failure) {
   std::vector<Loaded> loaded(sources.size());
-  plan.context().run_tasks({"foveal::read", "one task a file"}, std::ssize(sources),
-                           [&](Index i) { loaded[i] = load(plan, sources[i]); });
+  std::atomic<std::size_t> taken = 0;
+  std::atomic<Index> bytes = 0;
+  plan.context().run_tasks({"foveal::read", "one task a file"}, std::ssize(sources), [&](Index /*task*/) {
+    if (bytes >= plan.batch_bytes()) return;
+    const std::size_t i = taken++;
+    loaded[i] = load(plan, sources[i]);
+    bytes += loaded[i].bytes;
+  });
   std::vector<std::vector<Batch>> batches;
-  for (std::size_t i = 0; i < sources.size(); ++i) {
+  for (std::size_t i = 0; i < taken; ++i) {
     if (loaded[i].problem.empty()) {
       join(batches, std::move(loaded[i].ports));
     } else {

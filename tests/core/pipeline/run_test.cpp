@@ -173,6 +173,18 @@ TEST_F(Runner, DoesAgainOnlyWhatIsMissingFailedOrChanged) {
   EXPECT_THAT(written(), ElementsAre(10, 13, 14, 15, 30, 30));
 }
 
+TEST_F(Runner, EndsABatchAtItsLimitOfBytes) {
+  make_inputs(6);
+  Random random(1);
+  write_npy_file(folder / "in/1.npy", random_tensor(random, DType::f32, {150'000}));
+  PipelineDescription pipeline = job();
+  pipeline.batch_size = 100;
+  pipeline.batch_mib = 1;
+  std::vector<Index> done;
+  run(pipeline, {.on_batch = [&] { done.push_back(report.done); }});
+  EXPECT_THAT(done, ElementsAre(2, 6));
+}
+
 TEST_F(Runner, StopsAfterTheBatchInHand) {
   make_inputs(5);
   std::atomic<bool> stop = false;
