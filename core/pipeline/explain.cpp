@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "core/pipeline/destinations.hpp"
+#include "core/pipeline/journal.hpp"
 #include "core/pipeline/run.hpp"
 
 namespace foveal {
@@ -26,6 +26,7 @@ Trial real_inputs(const Plan& plan) {
   } catch (const UsageError& error) {
     return {{}, fmt::format("  none: {}\n", error.what())};
   }
+  leave_out_results(plan.graph(), all);
   check_destinations_distinct(plan.graph(), all);
 
   Trial trial{{}, fmt::format("  {} found, in batches of up to {}\n", all.size(), plan.batch_size())};

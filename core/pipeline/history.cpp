@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* signature = "foveal journal";
 constexpr const char* version = "1";
-constexpr std::array<std::string_view, 3> state_names{"claimed", "done", "failed"};
+constexpr std::array<std::string_view, 4> state_names{"claimed", "done", "failed", "released"};
 
 // Takes a record's fields in turn.
 class Fields {

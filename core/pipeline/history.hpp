@@ -12,7 +12,7 @@ namespace foveal {
 
 /// A journal file's first record.
 struct JournalHeader {
-  Index order = 0;  // a later run's is greater
+  Index order = 1;  // a later run's is greater
 
   std::vector<std::string> job;  // a line a step
 
@@ -21,7 +21,7 @@ struct JournalHeader {
 
 /// Every other record: what became of one input.
 struct InputRecord {
-  enum class State : std::uint8_t { claimed, done, failed };
+  enum class State : std::uint8_t { claimed, done, failed, released };
 
   State state = State::claimed;
   std::string name;

@@ -38,8 +38,10 @@ std::vector<std::string> job_of(const Graph& graph) {
 }
 
 [[noreturn]] void refuse_to_replace(const fs::path& file) {
-  throw UsageError("{} exists already; pass --overwrite to replace it, or write to another folder",
-                   file.string());
+  throw UsageError(
+      "{} exists already, and is not as this job left it; pass --overwrite to start afresh, or write "
+      "elsewhere",
+      file.string());
 }
 
 bool stands(const fs::path& file) { return fs::exists(fs::symlink_status(file)); }
@@ -51,11 +53,27 @@ void remove_file(const fs::path& file) {
 
 }  // namespace
 
+void leave_out_results(const Graph& graph, std::vector<Source>& sources) {
+  const std::optional<fs::path> folder = journal_folder(graph);
+  if (!folder || History(*folder).files().empty()) return;
+  EntryNames entry_name;
+  std::unordered_set<std::string> results;
+  for (const Step& step : graph.steps) {
+    for (const Source& source : step.writer ? sources : std::span<Source>()) {
+      const std::optional<fs::path> file = step.writer->destination(source);
+      if (file && entry_name(*file) == entry_name(source.file)) return;  // which is refused
+      if (file) results.insert(entry_name(*file));
+    }
+  }
+  std::erase_if(sources, [&](const Source& source) { return results.contains(entry_name(source.file)); });
+}
+
 Journal::Journal(const Plan& plan, std::span<const Source> sources, const RunOptions& options)
     : plan_(plan),
       all_sources_(sources),
       sources_(sources.first(std::min(std::ssize(sources), options.limit.value_or(std::ssize(sources))))),
-      options_(options) {
+      options_(options),
+      is_recorded_(sources_.size()) {
   const std::optional<fs::path> folder = journal_folder(plan.graph());
   is_private_ = !folder;
   folder_ = folder ? *folder : fs::temp_directory_path() / fmt::format("foveal-{}", random_name());
@@ -117,23 +135,31 @@ void Journal::check_same_job(const History& history) const {
   }
 }
 
+// An input that is out of reach, perhaps only for now, must not cost its results.
+bool Journal::is_current(const InputRecord& record, std::size_t input) const {
+  const std::string stamp = stamp_of(sources_[input].file);
+  return stamp.empty() || stamp == record.stamp;
+}
+
+void Journal::note_outputs(std::size_t input, InputRecord& record) const {
+  for (const fs::path& output : destinations(input))
+    record.outputs.emplace_back(relative(output), record.state == State::claimed ? "" : stamp_of(output));
+}
+
 void Journal::sort_out(History& history, std::size_t input) {
   const std::optional<State> state = history.state_of(input);
   const InputRecord earlier = state ? history.record_of(input) : InputRecord();
   const std::vector<fs::path> files = destinations(input);
-  // An input that is out of reach, perhaps only for now, must not cost its results.
-  const auto is_unchanged = [&](const std::string& stamp) { return stamp.empty() || stamp == earlier.stamp; };
-  const bool is_done = state == State::done && !options_.overwrite &&
-                       is_unchanged(stamp_of(sources_[input].file)) && std::ranges::all_of(files, stands);
   if (state == State::claimed) interrupted_.insert(interrupted_.end(), files.begin(), files.end());
-  for (const fs::path& file : files) {
-    // A result that someone has changed since is no longer Foveal's to replace.
+  bool is_done = state == State::done && !options_.overwrite && is_current(earlier, input);
+  for (const fs::path& file : options_.overwrite ? std::span<const fs::path>() : files) {
+    const bool exists = stands(file);
+    // A result that someone has changed since is no longer this job's, to count or to replace.
     const auto is_this = [&](const auto& output) {
-      return output.first == relative(file) &&
-             (is_done || state == State::claimed || output.second == stamp_of(file));
+      return output.first == relative(file) && (state == State::claimed || output.second == stamp_of(file));
     };
-    if (!options_.overwrite && stands(file) && std::ranges::none_of(earlier.outputs, is_this))
-      refuse_to_replace(file);
+    if (exists && std::ranges::none_of(earlier.outputs, is_this)) refuse_to_replace(file);
+    is_done = is_done && exists;
   }
   if (is_done) {
     ++done_earlier_;
@@ -144,40 +170,57 @@ void Journal::sort_out(History& history, std::size_t input) {
 }
 
 // Only files within this job's folders that are still as a run left them, and that this job does not read.
-// Those that another rank is about to replace are left to it.
 void Journal::remove_earlier_results(const History& history) const {
-  std::vector<std::string> roots;
-  std::unordered_set<std::string> needed;
-  for (const Step& step : plan_.graph().steps) {
-    if (!step.output_path.empty()) roots.push_back(real_folder_of(step.output_path / "any") / "");
-    for (const fs::path& file : step.named_files) needed.insert(fs::weakly_canonical(file));
-  }
-  for (std::size_t input = 0; input < all_sources_.size(); ++input) {
-    std::error_code unreachable;
-    needed.insert(fs::canonical(all_sources_[input].file, unreachable));
-    if (is_own(input) || input >= sources_.size()) continue;
-    for (const fs::path& file : destinations(input)) needed.insert(entry_names_(file));
-  }
+  std::vector<fs::path> logs;
+  std::unordered_map<std::string, std::optional<std::string>>
+      stamps;  // none for what a killed run had claimed
   for (const History::File& file : history.files()) {
     if (file.header.job == header_.job && options_.shard_count > 1) continue;  // another rank's, perhaps
+    logs.push_back(file.path);
     History::scan(file, [&](const InputRecord& record, Index /*position*/) {
-      for (const auto& [path, stamp] : record.outputs) {
-        const std::string output = entry_names_(folder_ / path);
-        const bool is_within =
-            std::ranges::any_of(roots, [&](const std::string& root) { return output.starts_with(root); });
-        if (is_within && !needed.contains(output) && !stamp.empty() && stamp_of(output) == stamp)
-          remove_file(output);
-      }
+      for (const auto& [path, stamp] : record.outputs)
+        stamps[entry_names_(folder_ / path)] =
+            record.state == State::claimed ? std::nullopt : std::optional(stamp);
     });
-    fs::remove(file.path);
   }
+  if (logs.empty()) return;
+
+  // Another rank may be replacing its results at this moment, so they stay, as this job's own but not done.
+  std::string adopted;
+  for (std::size_t input = 0; input < all_sources_.size(); ++input) {
+    std::error_code unreachable;
+    stamps.erase(fs::canonical(all_sources_[input].file, unreachable));
+    if (is_own(input) || input >= sources_.size()) continue;
+    InputRecord record{State::released, sources_[input].name};
+    for (const fs::path& file : destinations(input)) {
+      if (const auto old = stamps.extract(entry_names_(file)))
+        record.outputs.emplace_back(relative(file), old.mapped() ? *old.mapped() : stamp_of(file));
+    }
+    if (!record.outputs.empty()) adopted += record.encode();
+  }
+  if (!adopted.empty())
+    RecordWriter(folder_ / (random_name() + ".log")).append(JournalHeader{0, header_.job}.encode() + adopted);
+
+  std::vector<std::string> roots;
+  for (const Step& step : plan_.graph().steps) {
+    if (!step.output_path.empty()) roots.push_back(real_folder_of(step.output_path / "any") / "");
+    for (const fs::path& file : step.named_files) stamps.erase(fs::weakly_canonical(file));
+  }
+  std::vector<fs::path> unfinished;
+  for (const auto& [output, stamp] : stamps) {
+    if (std::ranges::none_of(roots,
+                             [&path = output](const std::string& root) { return path.starts_with(root); }))
+      continue;
+    if (!stamp) unfinished.emplace_back(output);
+    if (!stamp || stamp_of(output) == *stamp) remove_file(output);
+  }
+  remove_unfinished(unfinished);
+  for (const fs::path& log : logs) fs::remove(log);
 }
 
 RecordWriter& Journal::start() {
   if (file_) return *file_;
-  if (options_.overwrite) {
-    if (const History history(folder_); !history.files().empty()) remove_earlier_results(history);
-  }
+  if (options_.overwrite) remove_earlier_results(History(folder_));
   for (const CommonFile& common : common_files_) {
     if (options_.overwrite && is_as_written(common.path)) fs::remove(common.path);
   }
@@ -194,9 +237,9 @@ void Journal::claim(std::size_t count) {
   if (count <= claimed_) return;
   std::string records;
   for (const std::size_t end = std::min(count + ahead, to_do_.size()); claimed_ < end; ++claimed_) {
+    if (is_recorded_[to_do_[claimed_]]) continue;
     InputRecord record{State::claimed, sources_[to_do_[claimed_]].name};
-    for (const fs::path& output : destinations(to_do_[claimed_]))
-      record.outputs.emplace_back(relative(output), "");
+    note_outputs(to_do_[claimed_], record);
     if (!record.outputs.empty()) records += record.encode();
   }
   if (!records.empty()) file.append(records);
@@ -210,7 +253,8 @@ void Journal::commit() {
   for (const auto& [input, record] : pending_) {
     for (const fs::path& output : destinations(input)) {
       if (record.state == State::failed) {
-        remove_file(output);  // an earlier result would pass for this run's
+        // An earlier result would pass for that of the file as it is now.
+        if (options_.overwrite || !stamp_of(sources_[input].file).empty()) remove_file(output);
         continue;
       }
       written.push_back(output);
@@ -226,12 +270,22 @@ void Journal::commit() {
 
   std::string records;
   for (auto& [input, record] : std::exchange(pending_, {})) {
-    for (const fs::path& output : destinations(input)) {
-      if (record.state == State::done) record.outputs.emplace_back(relative(output), stamp_of(output));
-    }
+    note_outputs(input, record);
     records += record.encode();
+    is_recorded_[input] = true;
   }
   file.append(records);
+}
+
+void Journal::release_claims() {
+  std::string records;
+  for (const std::size_t input : to_do().first(claimed_)) {
+    if (is_recorded_[input]) continue;
+    InputRecord record{State::released, sources_[input].name};
+    note_outputs(input, record);
+    if (!record.outputs.empty()) records += record.encode();
+  }
+  if (!records.empty()) start().append(records);
 }
 
 Index Journal::finish() {
@@ -242,8 +296,16 @@ Index Journal::finish() {
   history.index(header_.job, sources_);
   const auto counts = [&](std::size_t input) { return !is_private_ || is_own(input); };
   Index missing = 0;
-  for (std::size_t input = 0; input < sources_.size(); ++input)
-    missing += counts(input) && history.state_of(input).value_or(State::claimed) == State::claimed ? 1 : 0;
+  for (std::size_t input = 0; input < sources_.size(); ++input) {
+    const std::optional<State> state = history.state_of(input);
+    missing += counts(input) && state != State::done && state != State::failed ? 1 : 0;
+  }
+  // Another rank may have yet to come to an input that has changed.
+  for (std::size_t input = 0, end = missing > 0 || is_private_ ? 0 : sources_.size(); input < end; ++input) {
+    if (!is_own(input) && history.state_of(input) == State::done &&
+        !is_current(history.record_of(input), input))
+      ++missing;
+  }
   if (missing > 0) return missing;
 
   for (std::size_t number = 0; number < common_files_.size(); ++number) {

@@ -11,6 +11,9 @@
 
 namespace foveal {
 
+/// Where an earlier run wrote within the inputs' folder, takes its results out of `sources`.
+void leave_out_results(const Graph& graph, std::vector<Source>& sources);
+
 /// Inputs are known by their places among the job's sources.
 class Journal {
  public:
@@ -33,6 +36,10 @@ class Journal {
   void add(std::size_t input, InputRecord record) { pending_.emplace_back(input, std::move(record)); }
   void commit();
 
+  /// Ends a run that leaves claimed inputs undone, so that no file that comes to their places later passes
+  /// for a result.
+  void release_claims();
+
   /// Writes the common files if every input of the job is done or failed. Gives the number of those that are
   /// not.
   Index finish();
@@ -46,6 +53,8 @@ class Journal {
   std::filesystem::path mark_of(const std::filesystem::path& file) const;
   bool is_as_written(const std::filesystem::path& file) const;
   void check_same_job(const History& history) const;
+  bool is_current(const InputRecord& record, std::size_t input) const;
+  void note_outputs(std::size_t input, InputRecord& record) const;
   void sort_out(History& history, std::size_t input);
   RecordWriter& start();
   void remove_earlier_results(const History& history) const;
@@ -54,6 +63,7 @@ class Journal {
   std::span<const Source> all_sources_;
   std::span<const Source> sources_;  // within the limit
   const RunOptions& options_;
+  std::vector<bool> is_recorded_;  // by this run, as done or failed
   std::vector<CommonFile> common_files_;
   mutable EntryNames entry_names_;
   std::filesystem::path folder_;

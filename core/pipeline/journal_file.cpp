@@ -99,6 +99,7 @@ std::string stamp_of(const fs::path& file) {
 
 std::string digest_of(const fs::path& file) {
   std::ifstream stream(file, std::ios::binary);
+  if (!stream && errno == ENOENT) return {};
   std::string block(std::size_t{1} << 16, '\0');
   uLong checksum = 0;
   Index size = 0;

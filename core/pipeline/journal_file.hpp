@@ -55,7 +55,7 @@ class RecordWriter {
 /// file.
 std::string stamp_of(const std::filesystem::path& file);
 
-/// The size and a checksum of the file's bytes.
+/// The size and a checksum of the file's bytes. Empty if there is no file.
 std::string digest_of(const std::filesystem::path& file);
 
 }  // namespace foveal

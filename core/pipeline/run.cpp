@@ -79,6 +79,7 @@ std::vector<Source> list_inputs(const Graph& graph, const RunOptions& options) {
     throw UsageError("{}: {} and {} have one relative path, or are out of order", first.where,
                      twin->file.string(), std::next(twin)->file.string());
   }
+  leave_out_results(graph, all);
   check_destinations_distinct(graph, all, options.other_outputs);
   return all;
 }
@@ -151,7 +152,8 @@ class Run {
     if (report_.stopped && !has_written_) return;
     const Timer timer(report_.write_seconds);
     journal_.commit();
-    if (!report_.stopped) report_.awaited = journal_.finish();
+    if (report_.stopped) return journal_.release_claims();
+    report_.awaited = journal_.finish();
   }
 
  private:
@@ -244,6 +246,7 @@ class Run {
   void keep_what_is_done() {
     try {
       journal_.commit();
+      journal_.release_claims();
     } catch (
         const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report
     }

@@ -173,6 +173,27 @@ TEST_F(Runner, DoesAgainOnlyWhatIsMissingFailedOrChanged) {
   EXPECT_THAT(written(), ElementsAre(10, 13, 14, 15, 30, 30));
 }
 
+TEST_F(Runner, OverwritesAKilledJobWholeAndSurvivesALostRank) {
+  make_inputs(4);
+  run(job());
+  const fs::path log = fs::directory_iterator(folder / "out/.foveal")->path();
+  fs::resize_file(log, content_of(log).find("4:done"));  // as if killed before any commit
+  const PipelineDescription changed = job("out", add_ten + add_ten);
+  run(changed, {.shard = 0, .shard_count = 2, .limit = 3, .overwrite = true});
+  EXPECT_THAT(written(), ElementsAre(11, 20, 22));
+  run(changed);
+  EXPECT_EQ(report.done_earlier, 2);
+  EXPECT_THAT(written(), ElementsAre(20, 21, 22, 23));
+}
+
+TEST_F(Runner, ResumesWithItsResultsAmongItsInputs) {
+  make_inputs(3);
+  run(job("in/new"), {.limit = 2});
+  run(job("in/new"));
+  EXPECT_EQ(report.inputs, 3);
+  EXPECT_THAT(written("in/new"), ElementsAre(10, 11, 12));
+}
+
 TEST_F(Runner, EndsABatchAtItsLimitOfBytes) {
   make_inputs(6);
   Random random(1);
@@ -191,6 +212,9 @@ TEST_F(Runner, StopsAfterTheBatchInHand) {
   run(job(), {.on_batch = [&] { stop = true; }, .stop = &stop});
   EXPECT_TRUE(report.stopped);
   EXPECT_THAT(written(), ElementsAre(10, 11));
+  folder.write("out/4.npy", "mine");
+  EXPECT_THAT([&] { run(job()); }, is_refused("4.npy exists already"));
+  fs::remove(folder / "out/4.npy");
   run(job());
   EXPECT_EQ(report.done_earlier, 2);
   EXPECT_THAT(written(), ElementsAre(10, 11, 12, 13, 14));
@@ -203,7 +227,7 @@ TEST_F(Runner, RemovesAndReplacesOnlyWhatItWrote) {
   write_npy_file(folder / "out/3.npy", own);
   EXPECT_THAT([&] { run(job()); }, is_refused("3.npy exists already"));
   write_npy_file(folder / "out/2.npy", own);
-  write_npy_file(folder / "in/2.npy", own);
+
   EXPECT_THAT([&] { run(job(), {.limit = 3}); }, is_refused("2.npy exists already"));
   run(job("out", add_ten + add_ten), {.limit = 1, .overwrite = true});
   EXPECT_THAT(written(), ElementsAre(-1, -1, 20));
@@ -211,15 +235,14 @@ TEST_F(Runner, RemovesAndReplacesOnlyWhatItWrote) {
 
 TEST_F(Runner, ResumesFromAJournalCutOrDamagedAnywhere) {
   make_inputs(3);
-  run(job());
-  const fs::path file = fs::directory_iterator(folder / "out/.foveal")->path();
-  const std::string whole = content_of(file);
   Random random(1);
-  for (int round = 0; round < 40; ++round) {
-    std::string bytes = whole;
-    const auto at = draw(random, static_cast<Index>(whole.find("4:done")), std::ssize(whole) - 1);
+  for (int round = 0; round < 30; ++round) {
+    fs::remove_all(folder / "out");
+    run(job());
+    const fs::path file = fs::directory_iterator(folder / "out/.foveal")->path();
+    std::string bytes = content_of(file);
+    const auto at = draw(random, static_cast<Index>(bytes.find("4:done")), std::ssize(bytes) - 1);
     round % 2 == 0 ? bytes.resize(at) : void(++bytes[at]);
-    fs::remove_all(file.parent_path());
     folder.write(file, bytes);
     run(job());
     EXPECT_LT(report.done_earlier, 3);

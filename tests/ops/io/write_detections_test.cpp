@@ -295,6 +295,9 @@ TEST_P(DetectionJobs, EndAsOneFileWhenTheLastShardIsDone) {
   EXPECT_EQ(lines().size(), 3U);
   EXPECT_EQ(lines(), lines("alone.json"));
 
+  add_input("c.npy", 3);
+  EXPECT_EQ(run(pipeline, {.shard = 1, .shard_count = 2}).awaited, 1);
+
   folder.write("out/d.json", "corrected");
   EXPECT_THAT([&] { run(pipeline); }, is_refused("--overwrite"));
 }
