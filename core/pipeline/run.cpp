@@ -143,8 +143,10 @@ class Run {
       do_batches();
     } catch (const std::exception& error) {
       if (!has_written_) throw;
-      keep_what_is_done();
-      throw std::runtime_error(error.what());  // a UsageError would say that nothing was written
+      // Never a UsageError, which would say that nothing was written.
+      throw std::runtime_error(
+          fmt::format("{}{}", error.what(),
+                      keep_what_is_done() ? "" : "; the last inputs could not be recorded as done"));
     }
     // One shard's few misfits say nothing of the pipeline, and the job must be able to end.
     if (report_.done == 0 && first_misfit_ && options_.shard_count == 1 && !report_.stopped)
@@ -243,12 +245,13 @@ class Run {
     }
   }
 
-  void keep_what_is_done() {
+  bool keep_what_is_done() {
     try {
       journal_.commit();
       journal_.release_claims();
-    } catch (
-        const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report
+      return true;
+    } catch (const std::runtime_error&) {
+      return false;
     }
   }
 
