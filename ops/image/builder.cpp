@@ -112,23 +112,28 @@ void add_view(const ImageJob& job, const std::array<Loop, 4>& loops, Index chann
 
 }  // namespace
 
-ImageBuilder::ImageBuilder(const Sample& input, ValuePlan* values, std::optional<Index> image)
+ImageBuilder::ImageBuilder(const Sample& input)
     : input_(input),
-      values_(values),
-      image_(image),
       now_{.dtype = input.tensor.dtype,
            .shape = input.tensor.shape,
            .strides = {},
            .layout = input.tensor.layout,
            .owner = {}},
-      geometry_(input.geometry),
-      y_(whole_axis(input.tensor.extent('H'), input.tensor.stride('H'))),
-      x_(whole_axis(input.tensor.extent('W'), input.tensor.stride('W'))),
-      image_stride_(input.tensor.stride('N')),
-      depth_stride_(input.tensor.stride('D')),
-      lane_stride_(input.tensor.stride('C')) {
+      geometry_(input.geometry) {
   if (now_.extent('C') > most_channels)
     throw UsageError("{} has more than {} channels", to_string(now_), most_channels);
+}
+
+ImageBuilder::ImageBuilder(const Sample& input, ValuePlan* values, std::optional<Index> image)
+    : ImageBuilder(input) {
+  values_ = values;
+  follows_pixels_ = true;
+  image_ = image;
+  y_ = whole_axis(input.tensor.extent('H'), input.tensor.stride('H'));
+  x_ = whole_axis(input.tensor.extent('W'), input.tensor.stride('W'));
+  image_stride_ = input.tensor.stride('N');
+  depth_stride_ = input.tensor.stride('D');
+  lane_stride_ = input.tensor.stride('C');
 }
 
 Extent ImageBuilder::size() const {
@@ -146,7 +151,8 @@ void ImageBuilder::flip(char letter) {
   if (letter == 'H' || letter == 'W') {
     geometry_.add_step(letter, extent, -1, static_cast<double>(extent));
     geometry_.only_resized = false;
-    return move_axis(axis(letter), -1, axis(letter).length, axis(letter).length);
+    if (follows_pixels_) move_axis(axis(letter), -1, axis(letter).length, axis(letter).length);
+    return;
   }
   if (letter == 'C' && values_ != nullptr) values_->reverse_channels();
   if (letter == 'C' && mixed_) return;
@@ -165,7 +171,8 @@ void ImageBuilder::crop(Extent start, Extent size) {
   for (const auto& [letter, first, count] :
        {std::tuple{'H', start.y, size.y}, std::tuple{'W', start.x, size.x}}) {
     geometry_.add_step(letter, length(letter), 1, static_cast<double>(-first));
-    move_axis(axis(letter), 1, -first, length(letter) = count);
+    length(letter) = count;
+    if (follows_pixels_) move_axis(axis(letter), 1, -first, count);
   }
   geometry_.only_resized = false;
 }
@@ -177,10 +184,13 @@ void ImageBuilder::pad(Extent before, Extent after, std::span<const double> fill
   if (values_ != nullptr) values_->add_pad(fill);
   for (const auto& [letter, first, last] :
        {std::tuple{'H', before.y, after.y}, std::tuple{'W', before.x, after.x}}) {
+    Index& extent = length(letter);
+    geometry_.add_step(letter, extent, 1, static_cast<double>(first));
+    extent += first + last;
+    if (!follows_pixels_) continue;
     Axis& padded = axis(letter);
-    geometry_.add_step(letter, length(letter), 1, static_cast<double>(first));
     padded.frames.spans[padded.frames.pads++] = {0, padded.length};
-    move_axis(padded, 1, first, length(letter) += first + last);
+    move_axis(padded, 1, first, extent);
   }
   geometry_.only_resized = false;
 }
@@ -194,14 +204,21 @@ void ImageBuilder::resize(Extent size, Filtering filtering) {
   offset_ = view_offset();
   if (!has_border(y_, x_)) y_.frames.pads = x_.frames.pads = 0;
   for (const auto& [letter, wanted] : {std::pair{'H', size.y}, std::pair{'W', size.x}}) {
-    const Axis source = axis(letter);
-    Axis& resampled = axis(letter) =
-        whole_axis(source.length == 0 ? 0 : wanted, source.from_stride * source.direction);
-    resampled.source_frames = source.frames;
-    resampled.filter = Filter(filtering.interpolation, antialias, source.length, resampled.length);
-    if (source.length > 0)
-      geometry_.add_step(letter, source.length, static_cast<double>(wanted) / source.length, 0);
-    length(letter) = resampled.length;
+    Index& extent = length(letter);
+    const auto from = static_cast<int>(extent);
+    if (from > 0) {
+      geometry_.add_step(letter, from, static_cast<double>(wanted) / from, 0);
+      extent = wanted;
+    }
+    if (!follows_pixels_) continue;
+    Axis& resampled = axis(letter);
+    resampled.source_frames = resampled.frames;
+    resampled.from_stride *= resampled.direction;
+    resampled.length = static_cast<int>(extent);
+    resampled.frames = {{{0, resampled.length}}};
+    resampled.origin = 0;
+    resampled.direction = 1;
+    resampled.filter = Filter(filtering.interpolation, antialias, from, resampled.length);
   }
 }
 

@@ -24,7 +24,10 @@ class ImageBuilder {
  public:
   /// `values` collects the value steps; they are the same for a whole batch, so one sample is enough. With an
   /// `image`, only that one along N is followed.
-  explicit ImageBuilder(const Sample& input, ValuePlan* values = nullptr, std::optional<Index> image = {});
+  ImageBuilder(const Sample& input, ValuePlan* values, std::optional<Index> image);
+
+  /// Follows only the shape and the geometry, which is quicker, and so can give no jobs.
+  explicit ImageBuilder(const Sample& input);
 
   /// The result so far, without data or strides.
   const Tensor& tensor() const { return now_; }
@@ -70,16 +73,17 @@ class ImageBuilder {
   Index view_offset() const { return offset_ + y_.origin * y_.from_stride + x_.origin * x_.from_stride; }
 
   const Sample& input_;
-  ValuePlan* values_;
+  ValuePlan* values_ = nullptr;
+  bool follows_pixels_ = false;
   std::optional<Index> image_;
   Tensor now_;
   Geometry geometry_;
   Axis y_;
   Axis x_;
   Index offset_ = 0;
-  Index image_stride_;
-  Index depth_stride_;
-  Index lane_stride_;
+  Index image_stride_ = 0;
+  Index depth_stride_ = 0;
+  Index lane_stride_ = 0;
 
   bool mixed_ = false;
 };

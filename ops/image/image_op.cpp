@@ -77,9 +77,18 @@ void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<con
   std::vector<StridedCopy> copies;
   jobs.reserve(inputs[0].size());
   bool only_copies = !splits_or_joins_pixels(first, outputs[0][0].tensor);
+  bool can_repeat = false;  // the last job, for another sample of its size
   for (std::size_t i = 0; i < inputs[0].size(); ++i) {
     const Sample& input = inputs[0][i];
     const Tensor& output = outputs[0][i].tensor;
+    if (can_repeat && input.tensor.shape == inputs[0][i - 1].tensor.shape &&
+        input.tensor.strides == inputs[0][i - 1].tensor.strides) {
+      ImageJob& job = jobs.emplace_back(ImageJob(jobs.back()));
+      job.from = input.tensor.data;
+      job.to = output.data;
+      continue;
+    }
+    const std::size_t earlier_jobs = jobs.size();
     const Index parts = is_random ? std::max<Index>(input.tensor.extent('N'), 1) : 1;
     for (Index part = 0; part < parts; ++part) {
       ImageBuilder image(input, i == 0 && part == 0 ? &values : nullptr,
@@ -90,6 +99,7 @@ void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<con
       only_copies = copy.has_value();
       if (copy) copies.push_back(*copy);
     }
+    can_repeat = !is_random && !only_copies && jobs.size() == earlier_jobs + 1;
   }
 
   if (only_copies) return copy_strided(context, image_label, size_of(first.dtype), copies);
