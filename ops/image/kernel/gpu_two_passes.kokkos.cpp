@@ -6,13 +6,13 @@ namespace foveal {
 namespace {
 
 constexpr int tile_columns = 32;
-constexpr int most_tile_rows = 64;
 constexpr int thread_rows = team_threads / tile_columns;
 constexpr int rows_at_once = 4;  // of the source
 
 template <class Sum, class Form, int Lanes>
 struct TwoPasses {
   using Between = typename Blend<Sum>::Between;
+  static constexpr int most_tile_rows = Lanes == 1 ? 128 : 64;  // enough work to repay the weights
   static constexpr int between_pitch = Lanes * tile_columns;
 
   ImageJob job;
@@ -186,11 +186,11 @@ bool run_two_passes_on_gpu(Context& context, const Program<float>& program, std:
     return has_small_offsets(job) && Index{job.y.filter.from()} * 3 * tile_columns <= longest_side;
   };
   if (!std::all_of(jobs.begin(), jobs.end(), fits)) return false;
-  int rows = most_tile_rows;
-  while (rows > thread_rows && pixels_of(jobs) / tile_columns / rows < context.concurrency() / team_threads)
-    rows /= 2;
   return with_column_form(program, jobs, [&](auto sum, auto form, auto lanes) {
     using Job = TwoPasses<decltype(sum), decltype(form), decltype(lanes)::value>;
+    int rows = Job::most_tile_rows;
+    while (rows > thread_rows && pixels_of(jobs) / tile_columns / rows < context.concurrency() / team_threads)
+      rows /= 2;
     std::vector<Job> work;
     work.reserve(jobs.size());
     Index scratch_bytes = 0;
