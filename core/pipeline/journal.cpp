@@ -81,7 +81,6 @@ Journal::Journal(const Plan& plan, std::span<const Source> sources, const RunOpt
 
   History history(folder_);
   if (!history.files().empty()) header_.order = history.files().back().header.order + 1;
-  if (!options.overwrite) check_same_job(history);
   for (const Step& step : plan.graph().steps) {
     const std::optional<CommonFile> common = step.writer ? step.writer->common_file() : std::nullopt;
     if (!common) continue;
@@ -90,6 +89,7 @@ Journal::Journal(const Plan& plan, std::span<const Source> sources, const RunOpt
         !is_as_written(common->path))
       refuse_to_replace(common->path);
   }
+  if (!options.overwrite) check_same_job(history);
   history.index(header_.job, sources_);
   for (std::size_t input = 0; input < sources_.size(); ++input) {
     if (is_own(input)) sort_out(history, input);
@@ -121,10 +121,30 @@ bool Journal::is_as_written(const fs::path& file) const {
   return !is_stream(file) && fs::is_regular_file(file) && fs::exists(mark_of(file));
 }
 
-void Journal::check_same_job(const History& history) const {
+// Entries count for as long as they have not been put together, or stand so.
+bool Journal::has_results(const History::File& file) const {
+  const bool holds_entries =
+      std::ranges::none_of(fs::directory_iterator(folder_),
+                           [](const auto& entry) { return entry.path().extension() == ".wrote"; }) ||
+      std::ranges::any_of(common_files_,
+                          [&](const CommonFile& common) { return is_as_written(common.path); });
+  bool has = false;
+  History::scan(file, [&](const InputRecord& record, Index /*position*/) {
+    has = has || (holds_entries && !record.entries.empty()) ||
+          std::ranges::any_of(record.outputs,
+                              [&](const auto& output) { return stands(folder_ / output.first); });
+  });
+  return has;
+}
+
+void Journal::check_same_job(const History& history) {
   for (const History::File& file : history.files()) {
     const auto [own, theirs] = std::ranges::mismatch(header_.job, file.header.job);
     if (own == header_.job.end() && theirs == file.header.job.end()) continue;
+    if (!has_results(file)) {
+      spent_logs_.push_back(file.path);
+      continue;
+    }
     const auto& steps = plan_.graph().steps;
     throw UsageError(
         "{} differs from the job whose results are in {}, or so does a file that it names; pass --overwrite "
@@ -221,6 +241,7 @@ void Journal::remove_earlier_results(const History& history) const {
 RecordWriter& Journal::start() {
   if (file_) return *file_;
   if (options_.overwrite) remove_earlier_results(History(folder_));
+  for (const fs::path& log : spent_logs_) fs::remove(log);
   for (const CommonFile& common : common_files_) {
     if (options_.overwrite && is_as_written(common.path)) fs::remove(common.path);
   }
@@ -289,7 +310,7 @@ void Journal::release_claims() {
 }
 
 Index Journal::finish() {
-  if (options_.overwrite) start();
+  if (options_.overwrite || !spent_logs_.empty()) start();
   if (common_files_.empty()) return 0;
 
   History history(folder_);

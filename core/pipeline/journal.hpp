@@ -52,7 +52,8 @@ class Journal {
   std::string relative(const std::filesystem::path& file) const;
   std::filesystem::path mark_of(const std::filesystem::path& file) const;
   bool is_as_written(const std::filesystem::path& file) const;
-  void check_same_job(const History& history) const;
+  bool has_results(const History::File& file) const;
+  void check_same_job(const History& history);
   bool is_current(const InputRecord& record, std::size_t input) const;
   void note_outputs(std::size_t input, InputRecord& record) const;
   void sort_out(History& history, std::size_t input);
@@ -74,6 +75,8 @@ class Journal {
   Index done_earlier_ = 0;
   Index images_cut_earlier_ = 0;
   std::vector<std::filesystem::path> interrupted_;  // outputs that a killed run may have begun
+
+  std::vector<std::filesystem::path> spent_logs_;  // of another job, whose results the user has removed
 
   std::optional<RecordWriter> file_;
   std::size_t claimed_ = 0;

@@ -54,7 +54,7 @@ class Foveal:
             writer = {"op": "write_npy", "path": str(output)}
             pipeline.write_text(json.dumps({"version": 1, "steps": [*steps, writer]}))
             self.call("run", pipeline)
-            return {file.stem: np.load(file) for file in output.iterdir()}
+            return {file.stem: np.load(file) for file in output.glob("*.npy")}
 
 
 @dataclass

@@ -217,6 +217,20 @@ TEST_P(DetectionJobs, NeverLeaveAMixOfOldAndNew) {
   EXPECT_FALSE(std::filesystem::exists(folder / "arrays/b.npy"));
 }
 
+TEST_P(DetectionJobs, MayChangeOnceTheirResultsAreRemoved) {
+  add_input("a.npy", 1);
+  add_input("b.npy", 1);
+  const auto changed = [&] { run(job({writer("jsonl")})); };
+  run(job({writer("coco")}), {.shard = 0, .shard_count = 2});
+  EXPECT_THAT(changed, is_refused("differs"));
+  run(job({writer("coco")}));
+  EXPECT_THAT(changed, is_refused("differs"));
+  fs::remove(folder / "out/d.json");
+  changed();
+  changed();
+  EXPECT_EQ(lines().size(), 2U);
+}
+
 TEST_P(DetectionJobs, NeverReplaceAFileThatAStepReads) {
   add_input("a.npy", 1);
   StepDescription step = writer("csv", "my.names");
