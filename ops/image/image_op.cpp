@@ -83,7 +83,8 @@ void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<con
     const Tensor& output = outputs[0][i].tensor;
     if (can_repeat && input.tensor.shape == inputs[0][i - 1].tensor.shape &&
         input.tensor.strides == inputs[0][i - 1].tensor.strides) {
-      ImageJob& job = jobs.emplace_back(ImageJob(jobs.back()));
+      jobs.push_back(jobs.back());
+      ImageJob& job = jobs.back();
       job.from = input.tensor.data;
       job.to = output.data;
       continue;
