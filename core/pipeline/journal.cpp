@@ -148,8 +148,7 @@ void Journal::check_same_job(const History& history) {
     const auto& steps = plan_.graph().steps;
     throw UsageError(
         "{} differs from the job whose results are in {}, or so does a file that it names; pass --overwrite "
-        "to remove "
-        "those results, or write elsewhere",
+        "to remove those results, or write elsewhere",
         steps[std::min(own - header_.job.begin(), std::ssize(steps) - 1)].where,
         folder_.parent_path().string());
   }
@@ -252,18 +251,24 @@ RecordWriter& Journal::start() {
   return *file_;
 }
 
-void Journal::claim(std::size_t count) {
-  constexpr std::size_t ahead = 1024;  // so that few batches wait for the disk
-  RecordWriter& file = start();
-  if (count <= claimed_) return;
+// Passes over inputs that this run has finished, and those without a file of their own.
+void Journal::record_unfinished(std::span<const std::size_t> inputs, State state) {
   std::string records;
-  for (const std::size_t end = std::min(count + ahead, to_do_.size()); claimed_ < end; ++claimed_) {
-    if (is_recorded_[to_do_[claimed_]]) continue;
-    InputRecord record{State::claimed, sources_[to_do_[claimed_]].name};
-    note_outputs(to_do_[claimed_], record);
+  for (const std::size_t input : inputs) {
+    if (is_recorded_[input]) continue;
+    InputRecord record{state, sources_[input].name};
+    note_outputs(input, record);
     if (!record.outputs.empty()) records += record.encode();
   }
-  if (!records.empty()) file.append(records);
+  if (!records.empty()) start().append(records);
+}
+
+void Journal::claim(std::size_t count) {
+  constexpr std::size_t ahead = 1024;  // so that few batches wait for the disk
+  start();
+  if (count <= claimed_) return;
+  const std::size_t first = std::exchange(claimed_, std::min(count + ahead, to_do_.size()));
+  record_unfinished(to_do().subspan(first, claimed_ - first), State::claimed);
 }
 
 void Journal::commit() {
@@ -298,16 +303,7 @@ void Journal::commit() {
   file.append(records);
 }
 
-void Journal::release_claims() {
-  std::string records;
-  for (const std::size_t input : to_do().first(claimed_)) {
-    if (is_recorded_[input]) continue;
-    InputRecord record{State::released, sources_[input].name};
-    note_outputs(input, record);
-    if (!record.outputs.empty()) records += record.encode();
-  }
-  if (!records.empty()) start().append(records);
-}
+void Journal::release_claims() { record_unfinished(to_do().first(claimed_), State::released); }
 
 Index Journal::finish() {
   if (options_.overwrite || !spent_logs_.empty()) start();

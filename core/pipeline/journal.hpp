@@ -56,6 +56,7 @@ class Journal {
   void check_same_job(const History& history);
   bool is_current(const InputRecord& record, std::size_t input) const;
   void note_outputs(std::size_t input, InputRecord& record) const;
+  void record_unfinished(std::span<const std::size_t> inputs, InputRecord::State state);
   void sort_out(History& history, std::size_t input);
   RecordWriter& start();
   void remove_earlier_results(const History& history) const;
