@@ -34,6 +34,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 # Only *.kokkos.cpp files see Kokkos, so only they go through a GPU compiler.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS backends/*.cpp core/*.cpp ops/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/ops/onnx/[^/]*$")  # a plugin
+list(FILTER sources EXCLUDE REGEX "\\.component\\.cpp$")
 set(kokkos_sources ${sources})
 list(FILTER kokkos_sources INCLUDE REGEX "\\.kokkos\\.cpp$")
 list(FILTER sources EXCLUDE REGEX "\\.kokkos\\.cpp$")
@@ -50,13 +51,15 @@ foveal_link_kernels(foveal foveal_kernels)
 set_source_files_properties(core/plugin_loader.cpp PROPERTIES COMPILE_DEFINITIONS "${FOVEAL_KOKKOS_DEFINITION}")
 
 add_subdirectory(ops/onnx)
+include(cmake/Components.cmake)
 
 file(GLOB command_sources CONFIGURE_DEPENDS apps/foveal/*.cpp)
+list(FILTER command_sources EXCLUDE REGEX "\\.component\\.cpp$")
 if(command_sources)
   add_executable(foveal_command ${command_sources})
   set_target_properties(foveal_command PROPERTIES OUTPUT_NAME foveal)
   target_link_libraries(foveal_command PRIVATE foveal CLI11::CLI11 nlohmann_json::nlohmann_json)
-  add_dependencies(foveal_command foveal_onnx)
+  add_dependencies(foveal_command foveal_onnx foveal_components)
 endif()
 
 if(FOVEAL_BUILD_TESTS)

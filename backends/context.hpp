@@ -4,7 +4,6 @@
 #include <mutex>
 #include <span>
 #include <string>
-#include <unordered_map>
 
 #include "backends/function_ref.hpp"
 #include "backends/pool.hpp"
@@ -20,6 +19,18 @@ class Context {
  public:
   /// The process's context for `backend`. Throws std::invalid_argument if this build lacks the backend.
   static Context& of(Backend backend);
+
+  /// A further context of the GPU backend, with device memory of its own. It queues its work on `stream`, a
+  /// cudaStream_t or hipStream_t that must outlive it, or else on a new one.
+  static std::unique_ptr<Context> on_stream(void* stream);
+  static std::unique_ptr<Context> on_new_stream();
+
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  /// The cudaStream_t or hipStream_t; null on the host.
+  void* stream() const;
 
   Backend backend() const { return backend_; }
   bool is_gpu() const { return foveal::is_gpu(backend_); }
@@ -56,6 +67,10 @@ class Context {
   /// itself a task. The first exception is rethrown. Kernels use for_each_span (backends/host_loops.hpp).
   void run_tasks(const Kernel& kernel, Index count, FunctionRef<Index> task) const;
 
+  /// Known in backends/queue.hpp.
+  struct Queue;
+  Queue& queue() const { return *queue_; }
+
  private:
   explicit Context(Backend backend);
   const void* stage_bytes(std::span<const std::byte> table);
@@ -65,20 +80,7 @@ class Context {
   int concurrency_;
   std::shared_ptr<Pool> host_pool_;
   std::shared_ptr<Pool> device_pool_;
-
-  // Tables pass through a ring of pinned memory into the same place of a ring on the device.
-  std::recursive_mutex tables_mutex_;
-  Buffer host_ring_;
-  Buffer device_ring_;
-  Buffer outgrown_ring_;  // may hold tables for the coming kernel
-  Index ring_bytes_ = 0;
-  Index ring_used_ = 0;
-
-  // By content. Not a std::map, on which hipcc 5.2 crashes.
-  struct ContentHash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-  std::unordered_map<std::string, Buffer, ContentHash, std::equal_to<>> constants_;
+  std::unique_ptr<Queue> queue_;
 };
 
 }  // namespace foveal

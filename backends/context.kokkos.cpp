@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstring>
 #include <exception>
 #include <stdexcept>
 #include <thread>
 #include <utility>
 
 #include "backends/host_team.hpp"
-#include "backends/kokkos.hpp"
+#include "backends/queue.hpp"
+#include "backends/region.hpp"
 
 namespace foveal {
 namespace {
@@ -45,13 +45,6 @@ std::shared_ptr<Pool> make_pool(const char* kind) {
     if (plain || Kokkos::is_initialized()) Space().deallocate(pool_label, block, bytes);
   };
   return std::make_shared<Pool>(Pool::System{allocate, release});
-}
-
-template <class To, class From>
-void queue_copy(void* to, const void* from, Index bytes) {
-  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
-  Kokkos::deep_copy(device_space(), Kokkos::View<char*, To, Unmanaged>(static_cast<char*>(to), bytes),
-                    Kokkos::View<const char*, From, Unmanaged>(static_cast<const char*>(from), bytes));
 }
 
 int concurrency_of(Backend backend) {
@@ -94,9 +87,20 @@ struct TaskQueue {
 
 bool may_start_host_team() { return !inside_task && std::this_thread::get_id() == team_owner(); }
 
-Context::Context(Backend backend) : backend_(backend), concurrency_(concurrency_of(backend)) {
+Region::Region(const std::string& name)
+    : is_open_(Kokkos::Tools::profileLibraryLoaded() && may_start_host_team()) {
+  if (is_open_) Kokkos::Tools::pushRegion(name);
+}
+
+Region::~Region() {
+  if (is_open_) Kokkos::Tools::popRegion();
+}
+
+Context::Context(Backend backend)
+    : backend_(backend), concurrency_(concurrency_of(backend)), queue_(std::make_unique<Queue>()) {
   static const auto plain_pool = make_pool<Kokkos::HostSpace>("host");
-  host_pool_ = is_gpu() ? make_pool<PinnedMemory>("pinned host") : plain_pool;
+  static const auto pinned_pool = make_pool<PinnedMemory>("pinned host");
+  host_pool_ = is_gpu() ? pinned_pool : plain_pool;
   if (is_gpu()) device_pool_ = make_pool<DeviceMemory>("GPU");
   team_owner();
 }
@@ -120,62 +124,6 @@ Context& Context::of(Backend backend) {
 Buffer Context::allocate(Index bytes, Memory memory) {
   if (memory == Memory::device && !is_gpu()) throw std::logic_error("a host context has no device memory");
   return (memory == Memory::host ? host_pool_ : device_pool_)->allocate(bytes);
-}
-
-void Context::copy(void* to, Memory to_memory, const void* from, Memory from_memory, Index bytes) {
-  if (bytes == 0) return;
-  if (!device_is_real || (to_memory == Memory::host && from_memory == Memory::host)) {
-    std::memcpy(to, from, bytes);
-  } else if (from_memory == Memory::host) {
-    queue_copy<DeviceMemory, Kokkos::HostSpace>(to, from, bytes);
-  } else if (to_memory == Memory::host) {
-    queue_copy<Kokkos::HostSpace, DeviceMemory>(to, from, bytes);
-  } else {
-    queue_copy<DeviceMemory, DeviceMemory>(to, from, bytes);
-  }
-}
-
-void Context::wait() {
-  if (is_gpu()) device_space().fence();
-}
-
-const void* Context::stage_bytes(std::span<const std::byte> table) {
-  constexpr Index usual_ring_bytes = Index{8} << 20;
-  const std::lock_guard lock(tables_mutex_);
-  const auto bytes = static_cast<Index>(table.size());
-  if (bytes == 0) return nullptr;
-  // A table takes at most an eighth of the ring, so the few that one kernel needs never overlap.
-  if (bytes > ring_bytes_ / 8 || ring_used_ + bytes > ring_bytes_) {
-    wait();
-    ring_used_ = 0;
-  }
-  if (bytes > ring_bytes_ / 8) {
-    ring_bytes_ = std::max(usual_ring_bytes, 16 * bytes);
-    host_ring_ = allocate(ring_bytes_, Memory::host);
-    outgrown_ring_ = std::exchange(device_ring_, allocate(ring_bytes_, Memory::device));
-  }
-  auto* pinned = static_cast<std::byte*>(host_ring_.get()) + ring_used_;
-  auto* staged = static_cast<std::byte*>(device_ring_.get()) + ring_used_;
-  ring_used_ += round_up<Index>(bytes, 256);
-  // A copy from pinned memory goes to a copy engine, and the next kernel then starts 10 us later.
-  const void* from =
-      table.size() <= most_inline_upload ? table.data() : std::memcpy(pinned, table.data(), bytes);
-  copy(staged, Memory::device, from, Memory::host, bytes);
-  return staged;
-}
-
-const void* Context::cache_bytes(std::span<const std::byte> table) {
-  constexpr std::size_t most_tables = 1024;
-  if (table.empty()) return nullptr;
-  const std::lock_guard lock(tables_mutex_);
-  const std::string_view content(reinterpret_cast<const char*>(table.data()), table.size());
-  if (const auto found = constants_.find(content); found != constants_.end()) return found->second.get();
-  const void* staged = stage_bytes(table);
-  if (constants_.size() == most_tables) return staged;
-  const auto bytes = static_cast<Index>(table.size());
-  const Buffer kept = allocate(bytes, Memory::device);
-  copy(kept.get(), Memory::device, staged, Memory::device, bytes);
-  return constants_.emplace(content, kept).first->second.get();
 }
 
 void Context::run_tasks(const Kernel& kernel, Index count, FunctionRef<Index> task) const {

@@ -250,11 +250,11 @@ struct Transpose {
 };
 
 template <class T>
-void transpose(const char* label, const CopyPlan& plan) {
+void transpose(const Context& context, const char* label, const CopyPlan& plan) {
   const auto height = static_cast<int>(plan.shape[plan.shape.size() - 2]);
   const auto width = static_cast<int>(plan.shape.back());
   for_each_gpu_point(
-      {label, "a transposition, so tiles keep both sides in the cache"}, width, height,
+      context, {label, "a transposition, so tiles keep both sides in the cache"}, width, height,
       static_cast<int>(plan.shape.product() / height / width),
       Transpose<T>{reinterpret_cast<T*>(plan.to), reinterpret_cast<const T*>(plan.from),
                    Rows<Index>(plan, sizeof(T)), plan.strides.back() / plan.run_bytes, height, width});
@@ -275,8 +275,8 @@ void copy_on_gpu(Context& context, const char* label, std::span<const CopyPlan> 
     return launch<CopyPacks>(context, {label, "both sides are aligned to 16 bytes"}, parts);
   }
   if (parts.size() == 1 && parts[0].is_transposition() && parts[0].run_bytes >= 4) {
-    return parts[0].run_bytes == 4 ? transpose<std::uint32_t>(label, parts[0])
-                                   : transpose<std::uint64_t>(label, parts[0]);
+    return parts[0].run_bytes == 4 ? transpose<std::uint32_t>(context, label, parts[0])
+                                   : transpose<std::uint64_t>(context, label, parts[0]);
   }
   Index alignment = 4;
   for (const CopyPlan& part : parts) alignment = std::min(alignment, part.alignment());

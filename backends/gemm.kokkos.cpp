@@ -49,7 +49,7 @@ void gemm(const Context& context, const Kernel& kernel, const MatrixProduct& pro
   LaunchTrace::record({kernel, alone ? Backend::serial : context.backend(), "KokkosBlas::gemm",
                        product.rows * product.columns});
   if (on_gpu) {
-    multiply(device_space(), product);
+    multiply(device_space(context), product);
   } else if (alone) {
     multiply(OneThread(), product);
   } else {

@@ -5,10 +5,10 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "backends/host_loops.hpp"
 #include "backends/kokkos.hpp"
+#include "backends/recycling.hpp"
 
 namespace foveal {
 
@@ -83,7 +83,7 @@ struct JobTable {
 
 template <class Job>
 JobTable<Job> stage_jobs(Context& context, std::span<const Job> jobs, Index block_size) {
-  std::vector<JobEntry<Job>> entries;
+  PooledVector<JobEntry<Job>> entries;
   entries.reserve(jobs.size());
   Index blocks = 0;
   for (const Job& job : jobs) {
@@ -149,21 +149,21 @@ struct TileOfTable {
 };
 
 template <class Functor>
-void launch_range(const Kernel& kernel, Index items, const Functor& functor) {
+void launch_range(const Context& context, const Kernel& kernel, Index items, const Functor& functor) {
   if (items == 0) return;
   LaunchTrace::record({kernel, device_backend, "RangePolicy", items});
   using Policy =
       Kokkos::RangePolicy<DeviceSpace, Kokkos::IndexType<Index>, Kokkos::LaunchBounds<team_threads>>;
-  Kokkos::parallel_for(kernel.label, without_waiting(Policy(device_space(), 0, items)), functor);
+  Kokkos::parallel_for(kernel.label, without_waiting(Policy(device_space(context), 0, items)), functor);
 }
 
 template <int Threads, int Resident, class Functor>
-void launch_teams(const Kernel& kernel, Index teams, const Functor& functor) {
+void launch_teams(const Context& context, const Kernel& kernel, Index teams, const Functor& functor) {
   if (teams == 0) return;
   if (teams > std::numeric_limits<int>::max()) throw std::length_error("a launch has over 2^31 teams");
   LaunchTrace::record({kernel, device_backend, "TeamPolicy", teams});
   Kokkos::TeamPolicy<DeviceSpace, Kokkos::LaunchBounds<Threads, Resident>> policy(
-      device_space(), static_cast<int>(teams), device_is_real ? Threads : 1);
+      device_space(context), static_cast<int>(teams), device_is_real ? Threads : 1);
   if (functor.scratch_bytes > 0) {
     policy.set_scratch_size(0, Kokkos::PerTeam(functor.scratch_bytes + 2 * Team<>::scratch_alignment));
   }
@@ -188,7 +188,7 @@ template <class Job>
 void for_each_gpu_item(Context& context, const Kernel& kernel, std::span<const Job> jobs) {
   if constexpr (device_is_real) {  // emulation always takes the table, which halves its compile time
     if (jobs.size() == 1)
-      return detail::launch_range(kernel, jobs[0].size(), detail::ItemOfJob<Job>{jobs[0]});
+      return detail::launch_range(context, kernel, jobs[0].size(), detail::ItemOfJob<Job>{jobs[0]});
   }
   Index items = 0;
   for (const Job& job : jobs) items += job.size();
@@ -196,7 +196,8 @@ void for_each_gpu_item(Context& context, const Kernel& kernel, std::span<const J
   const auto block_items =
       static_cast<int>(team_threads * clamped<Index>(items / context.concurrency() / 2, 1, most_rounds));
   const auto table = detail::stage_jobs(context, jobs, block_items);
-  detail::launch_range(kernel, table.blocks * team_threads, detail::ItemOfTable<Job>{table, block_items});
+  detail::launch_range(context, kernel, table.blocks * team_threads,
+                       detail::ItemOfTable<Job>{table, block_items});
 }
 
 /// The same on any backend, which is all that a simple op needs. The job also has `Index bytes() const`. The
@@ -207,7 +208,7 @@ void for_each_item(Context& context, const Kernel& kernel, std::span<const Job> 
   if constexpr (std::is_invocable_v<const Job&, Index, Index>) {
     for_each_span(context, kernel, jobs);
   } else {
-    std::vector<detail::ItemsOnHost<Job>> spans;
+    PooledVector<detail::ItemsOnHost<Job>> spans;
     spans.reserve(jobs.size());
     for (const Job& job : jobs) spans.push_back({job});
     for_each_span<detail::ItemsOnHost<Job>>(context, kernel, spans);
@@ -220,12 +221,12 @@ template <int Threads = team_threads, int Resident = 1, class Job>
 void for_each_gpu_team(Context& context, const Kernel& kernel, std::span<const Job> jobs, int scratch_bytes) {
   if constexpr (device_is_real) {
     if (jobs.size() == 1) {
-      return detail::launch_teams<Threads, Resident>(kernel, jobs[0].size(),
+      return detail::launch_teams<Threads, Resident>(context, kernel, jobs[0].size(),
                                                      detail::TileOfJob<Job, Threads>{jobs[0], scratch_bytes});
     }
   }
   const auto table = detail::stage_jobs(context, jobs, 1);
-  detail::launch_teams<Threads, Resident>(kernel, table.blocks,
+  detail::launch_teams<Threads, Resident>(context, kernel, table.blocks,
                                           detail::TileOfTable<Job, Threads>{table, scratch_bytes});
 }
 
@@ -233,14 +234,15 @@ void for_each_gpu_team(Context& context, const Kernel& kernel, std::span<const J
 /// work that reads along one of the two and writes along the other. Neighbouring threads take neighbouring
 /// columns.
 template <class Body>
-void for_each_gpu_point(const Kernel& kernel, int columns, int rows, int planes, const Body& body) {
+void for_each_gpu_point(const Context& context, const Kernel& kernel, int columns, int rows, int planes,
+                        const Body& body) {
   // Named from the fastest axis down: a GPU gives the first to neighbouring threads whatever Rank says.
   using Policy =
       Kokkos::MDRangePolicy<DeviceSpace, Kokkos::Rank<3, Kokkos::Iterate::Left, Kokkos::Iterate::Left>,
                             Kokkos::IndexType<int>, Kokkos::LaunchBounds<team_threads>>;
   LaunchTrace::record({kernel, device_backend, "MDRangePolicy", Index{planes} * rows * columns});
-  Kokkos::parallel_for(kernel.label, Policy(device_space(), {0, 0, 0}, {columns, rows, planes}, {16, 16, 1}),
-                       body);
+  Kokkos::parallel_for(kernel.label,
+                       Policy(device_space(context), {0, 0, 0}, {columns, rows, planes}, {16, 16, 1}), body);
 }
 
 }  // namespace foveal

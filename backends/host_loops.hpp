@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <span>
-#include <vector>
 
 #include "backends/context.hpp"
+#include "backends/recycling.hpp"
 
 namespace foveal {
 
@@ -39,7 +39,7 @@ void for_each_span(const Context& context, const Kernel& kernel, std::span<const
   const Index share = bytes / context.concurrency() + 1;
   const Index task_bytes =
       std::max(least_shared_bytes / 4, share / std::clamp<Index>(share >> 20, 1, 16) + 1);
-  std::vector<Task> tasks;
+  PooledVector<Task> tasks;
   for (const Job& job : jobs) {
     if (job.size() == 0) continue;
     const Index units = divide_up(job.size(), divide_up(job.bytes() + 1, task_bytes));

@@ -22,6 +22,7 @@ using DeviceSpace = Kokkos::Cuda;
 using PinnedMemory = Kokkos::CudaHostPinnedSpace;
 using DeviceMemory = Kokkos::CudaSpace;
 using GpuProperties = cudaDeviceProp;
+using GpuStream = cudaStream_t;
 inline auto stream_of(const DeviceSpace& space) { return space.cuda_stream(); }
 #elif defined(KOKKOS_ENABLE_HIP)
 #if KOKKOS_VERSION >= 40000
@@ -34,6 +35,7 @@ using DeviceSpace = kokkos_hip::HIP;
 using PinnedMemory = kokkos_hip::HIPHostPinnedSpace;
 using DeviceMemory = kokkos_hip::HIPSpace;
 using GpuProperties = hipDeviceProp_t;
+using GpuStream = hipStream_t;
 inline auto stream_of(const DeviceSpace& space) { return space.hip_stream(); }
 #else
 inline constexpr Backend device_backend = Backend::emulated;
@@ -54,18 +56,17 @@ inline constexpr bool has_openmp = true;
 inline constexpr bool has_openmp = false;
 #endif
 
-/// The instance that GPU work is queued on. Cached, because making one allocates.
+class Context;
+
+/// The instance that a GPU context's work is queued on, and Kokkos's default one. They are cached, because
+/// making one allocates.
+const DeviceSpace& device_space(const Context& context);
 const DeviceSpace& device_space();
 
-inline void initialize_kokkos_quietly() {
-#if KOKKOS_VERSION >= 30700
-  Kokkos::initialize(Kokkos::InitializationSettings().set_disable_warnings(true));
-#else
-  Kokkos::InitArguments arguments;
-  arguments.disable_warnings = true;
-  Kokkos::initialize(arguments);
+#ifdef FOVEAL_GPU
+/// Throws std::runtime_error unless `status` is success.
+void check_gpu(FOVEAL_GPU(Error_t) status);
 #endif
-}
 
 /// Passes a functor of any size as a kernel argument. Before Kokkos 5, one of 512 bytes or more would
 /// otherwise go through constant memory and wait for the previous kernel.

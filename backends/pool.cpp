@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "backends/portable.hpp"
+#include "backends/recycling.hpp"
 
 namespace foveal {
 namespace {
@@ -51,10 +52,12 @@ void Pool::trim() {
 }
 
 Buffer Pool::lend(void* block, std::size_t capacity) {
-  return {block, [pool = shared_from_this(), capacity](void* returned) {
+  return {block,
+          [pool = shared_from_this(), capacity](void* returned) {
             const std::lock_guard lock(pool->mutex_);
             pool->idle_[capacity].push_back(returned);
-          }};
+          },
+          Recycling<void*>()};
 }
 
 }  // namespace foveal

@@ -27,6 +27,9 @@ constexpr bool is_gpu(Backend backend) { return backend != Backend::serial && ba
 /// would abort: a GPU build without a usable GPU.
 void start_runtime();
 
+/// Makes this process's GPU the calling thread's too. A new thread would take the first one.
+void use_device_on_this_thread();
+
 struct DeviceInfo {
   std::string name;
   int multiprocessors = 0;

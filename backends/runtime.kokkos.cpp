@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "backends/grant.hpp"
 #include "backends/kokkos.hpp"
 
 namespace foveal {
@@ -18,14 +19,37 @@ std::optional<DeviceSpace>& cached_device_space() {
   return space;
 }
 
+// 0 leaves the choice to Kokkos.
+int host_threads() {
+#ifdef KOKKOS_ENABLE_OPENMP
+  return granted_threads(omp_get_num_procs()).value_or(0);
+#else
+  return 0;
+#endif
+}
+
+void initialize_kokkos(int threads, int device) {
+#if KOKKOS_VERSION >= 30700
+  auto settings = Kokkos::InitializationSettings().set_disable_warnings(true);
+  if (threads > 0) settings.set_num_threads(threads);
+  if (device >= 0) settings.set_device_id(device);
+#else
+  Kokkos::InitArguments settings(threads > 0 ? threads : -1, -1, device, true);
+#endif
+  Kokkos::initialize(settings);
+}
+
 #ifdef FOVEAL_GPU
-void require_gpu() {
+int chosen_device = 0;
+
+// Gives how many there are.
+int require_gpus() {
   int count = 0;
   auto status = FOVEAL_GPU(GetDeviceCount)(&count);
   if (status == FOVEAL_GPU(Success) && count == 0) status = FOVEAL_GPU(ErrorNoDevice);
   // With one GPU there is no doubt which Kokkos will take, so a busy or broken one is caught here too.
   if (status == FOVEAL_GPU(Success) && count == 1) status = FOVEAL_GPU(Free)(nullptr);
-  if (status == FOVEAL_GPU(Success)) return;
+  if (status == FOVEAL_GPU(Success)) return count;
   throw std::runtime_error(
       "this Foveal was built for " + std::string(name_of(device_backend)) +
       ", but this machine has no usable GPU (the driver says: " + FOVEAL_GPU(GetErrorString)(status) +
@@ -33,25 +57,24 @@ void require_gpu() {
 }
 
 std::optional<DeviceInfo> describe_device() {
-  int device = 0;
   GpuProperties properties{};
-  if (FOVEAL_GPU(GetDevice)(&device) != FOVEAL_GPU(Success) ||
-      FOVEAL_GPU(GetDeviceProperties)(&properties, device) != FOVEAL_GPU(Success)) {
+  if (FOVEAL_GPU(GetDevice)(&chosen_device) != FOVEAL_GPU(Success) ||
+      FOVEAL_GPU(GetDeviceProperties)(&properties, chosen_device) != FOVEAL_GPU(Success)) {
     throw std::runtime_error("the GPU does not report its properties");
   }
   return DeviceInfo{properties.name, properties.multiProcessorCount,
                     static_cast<std::int64_t>(properties.totalGlobalMem), properties.l2CacheSize};
 }
 #else
-void require_gpu() {}
+int require_gpus() { return 0; }
 std::optional<DeviceInfo> describe_device() { return std::nullopt; }
 #endif
 
 RuntimeInfo start() {
   auto& space = cached_device_space();  // made before the exit handler, so that it outlives the handler
   if (!Kokkos::is_initialized()) {
-    require_gpu();
-    initialize_kokkos_quietly();
+    const int gpus = require_gpus();
+    initialize_kokkos(host_threads(), granted_gpu(gpus).value_or(-1));
     std::atexit([] { Kokkos::finalize(); });
   }
   space.emplace();
@@ -96,6 +119,15 @@ const RuntimeInfo& runtime_info() {
 }
 
 void start_runtime() { runtime_info(); }
+
+void use_device_on_this_thread() {
+  start_runtime();
+#ifdef FOVEAL_GPU
+  thread_local bool is_chosen = false;
+  if (!is_chosen) check_gpu(FOVEAL_GPU(SetDevice)(chosen_device));
+  is_chosen = true;
+#endif
+}
 
 const DeviceSpace& device_space() {
   const auto& space = cached_device_space();

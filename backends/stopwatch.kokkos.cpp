@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
-#include <stdexcept>
 
 #include "backends/kokkos.hpp"
 
@@ -11,23 +10,19 @@ namespace foveal {
 namespace {
 
 #ifdef FOVEAL_GPU
-void check(FOVEAL_GPU(Error_t) status) {
-  if (status != FOVEAL_GPU(Success)) throw std::runtime_error(FOVEAL_GPU(GetErrorString)(status));
-}
-
 class Event {
  public:
-  Event() { check(FOVEAL_GPU(EventCreate)(&event_)); }
+  Event() { check_gpu(FOVEAL_GPU(EventCreate)(&event_)); }
   Event(const Event&) = delete;
   Event& operator=(const Event&) = delete;
   ~Event() { static_cast<void>(FOVEAL_GPU(EventDestroy)(event_)); }
 
-  void record() { check(FOVEAL_GPU(EventRecord)(event_, stream_of(device_space()))); }
+  void record(GpuStream stream) { check_gpu(FOVEAL_GPU(EventRecord)(event_, stream)); }
 
   double seconds_since(const Event& start) const {
     float milliseconds = 0;
-    check(FOVEAL_GPU(EventSynchronize)(event_));
-    check(FOVEAL_GPU(EventElapsedTime)(&milliseconds, start.event_, event_));
+    check_gpu(FOVEAL_GPU(EventSynchronize)(event_));
+    check_gpu(FOVEAL_GPU(EventElapsedTime)(&milliseconds, start.event_, event_));
     return milliseconds * 1e-3;
   }
 
@@ -38,12 +33,13 @@ class Event {
 double time_on_gpu(Context& context, FunctionRef<> work) {
   constexpr Index flush_bytes = Index{1} << 30;
   const Buffer flush = context.allocate(flush_bytes);
+  const auto stream = static_cast<GpuStream>(context.stream());
   Event start;
   Event stop;
-  check(FOVEAL_GPU(MemsetAsync)(flush.get(), 0, flush_bytes, stream_of(device_space())));
-  start.record();
+  check_gpu(FOVEAL_GPU(MemsetAsync)(flush.get(), 0, flush_bytes, stream));
+  start.record(stream);
   work();
-  stop.record();
+  stop.record(stream);
   return stop.seconds_since(start);
 }
 #endif

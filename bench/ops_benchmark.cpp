@@ -111,10 +111,10 @@ Tensor random_like(const Tensor& model, Context& context) {
 void measure(benchmark::State& state, const Case& timed, Context& context) {
   std::size_t output_count = timed.output_count;
   const auto op = make_op(timed.op, timed.arguments, timed.inputs.size(), output_count);
-  std::vector<Batch> inputs(timed.inputs.size());
+  Batches inputs(timed.inputs.size());
   std::ranges::transform(timed.inputs, inputs.begin(),
                          [&](const Tensor& model) { return Batch{{random_like(model, context)}}; });
-  std::vector<Batch> outputs(output_count);
+  Batches outputs(output_count);
   const auto run = [&] { run_op(*op, context, inputs, outputs); };
   run();  // allocates the outputs
   while (state.KeepRunning()) state.SetIterationTime(time_call(context, run));

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "backends/recycling.hpp"
 #include "core/geometry.hpp"
 #include "core/tensor.hpp"
 
@@ -12,8 +14,15 @@ namespace foveal {
 
 /// One input of a job.
 struct Source {
+  /// Where it lies within `file`, an archive. `bytes` is negative for a member that is no plain file.
+  struct Member {
+    Index offset;
+    Index bytes;
+  };
+
   std::filesystem::path file;
   std::string name;  // its relative path, which names it in messages and outputs
+  std::optional<Member> member{};
 };
 
 struct Sample {
@@ -27,7 +36,10 @@ struct Sample {
 
 /// Samples of one dtype, rank, layout and channel count, and of any sizes. A uniform tensor with an N axis is
 /// a batch of one sample.
-using Batch = std::vector<Sample>;
+using Batch = PooledVector<Sample>;
+
+/// One for each port.
+using Batches = PooledVector<Batch>;
 
 /// Whether the two may share a batch.
 bool batches_with(const Tensor& a, const Tensor& b);

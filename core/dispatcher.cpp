@@ -124,13 +124,13 @@ void check_counts(const Op& op, const Parameters& parameters, std::size_t input_
   check_count(schema, "output", outputs, {1, given.most}, output_count);
 }
 
-std::vector<Batch> infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count) {
+Batches infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count) {
   for (const Batch& batch : inputs) {
     if (!batch.empty() && batch[0].tensor.counted && !op.reads_counted()) {
       throw UsageError("it takes plain arrays, but {} is a list of detections", batch[0].name());
     }
   }
-  std::vector<Batch> outputs(output_count);
+  Batches outputs(output_count);
   for (Batch& batch : outputs) {
     batch.reserve(inputs[0].size());
     for (const Sample& first : inputs[0]) batch.push_back({{}, first.source, first.geometry});
@@ -141,13 +141,14 @@ std::vector<Batch> infer_outputs(const Op& op, std::span<const Batch> inputs, st
 
 void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::span<Batch> outputs) {
   check_inputs(inputs);
-  std::vector<Batch> results = infer_outputs(op, inputs, outputs.size());
+  Batches results = infer_outputs(op, inputs, outputs.size());
 
-  std::vector<Batch> moved;
+  Batches moved;
   if (!std::ranges::all_of(inputs, [&](const Batch& batch) { return is_ready(op, context, batch); })) {
     for (const Batch& batch : inputs) {
-      Context& mover =
-          batch[0].tensor.memory == Memory::device ? choose_context({}, Memory::device) : context;
+      Context& mover = batch[0].tensor.memory == Memory::device && !context.is_gpu()
+                           ? choose_context({}, Memory::device)
+                           : context;
       moved.push_back(dense_in(mover, context.memory(), batch));
     }
     inputs = moved;
@@ -192,12 +193,13 @@ std::vector<Tensor> call(std::string_view name, const std::vector<Tensor>& input
                          const CallOptions& options) {
   std::size_t output_count = std::max(options.output_count, options.outputs.size());
   const auto op = make_op(name, arguments, inputs.size(), output_count);
-  std::vector<Batch> batches(inputs.size() + output_count);
+  Batches batches(inputs.size() + output_count);
   for (std::size_t i = 0; i < inputs.size(); ++i) batches[i].push_back({inputs[i]});
   const auto outputs = std::span(batches).subspan(inputs.size());
   for (std::size_t i = 0; i < options.outputs.size(); ++i) outputs[i].push_back({options.outputs[i]});
 
-  Context& context = choose_context(options.backend, inputs.at(0).memory);
+  Context& context =
+      options.context != nullptr ? *options.context : choose_context(options.backend, inputs.at(0).memory);
   as_op(name, [&] { run_op(*op, context, std::span(batches).first(inputs.size()), outputs); });
   std::vector<Tensor> results;
   results.reserve(output_count);
@@ -205,10 +207,10 @@ std::vector<Tensor> call(std::string_view name, const std::vector<Tensor>& input
   return results;
 }
 
-std::vector<Batch> call_batched(std::string_view name, Context& context, std::span<const Batch> inputs,
-                                const Arguments& arguments, std::size_t output_count) {
+Batches call_batched(std::string_view name, Context& context, std::span<const Batch> inputs,
+                     const Arguments& arguments, std::size_t output_count) {
   const auto op = make_op(name, arguments, inputs.size(), output_count);
-  std::vector<Batch> outputs(output_count);
+  Batches outputs(output_count);
   as_op(name, [&] { run_op(*op, context, inputs, outputs); });
   return outputs;
 }

@@ -34,7 +34,7 @@ void check_counts(const Op& op, const Parameters& parameters, std::size_t input_
 void as_op(std::string_view name, FunctionRef<> body);
 
 /// Applies the shape rule to every sample. The results have no data.
-std::vector<Batch> infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count);
+Batches infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count);
 
 /// Runs `op` on `context`, first moving there any input that is elsewhere. An empty batch among `outputs` is
 /// allocated. Any other is the caller's: dense, in the context's memory, and as the shape rule describes it.
@@ -44,6 +44,7 @@ struct CallOptions {
   std::optional<Backend> backend{};  // by default, where the first input is
   std::size_t output_count = 0;      // by default, the outputs that are not optional
   std::vector<Tensor> outputs{};     // the caller's memory for the results
+  Context* context = nullptr;        // in place of `backend`, as for a stream of the caller's
 };
 
 /// Runs an op by name: `call("flip", {x}, {{"axes", -1}})`. The results lie in the backend's memory; on a GPU
@@ -52,8 +53,8 @@ std::vector<Tensor> call(std::string_view name, const std::vector<Tensor>& input
                          const Arguments& arguments = {}, const CallOptions& options = {});
 
 /// The same for ragged batches, with all outputs allocated.
-std::vector<Batch> call_batched(std::string_view name, Context& context, std::span<const Batch> inputs,
-                                const Arguments& arguments = {}, std::size_t output_count = 0);
+Batches call_batched(std::string_view name, Context& context, std::span<const Batch> inputs,
+                     const Arguments& arguments = {}, std::size_t output_count = 0);
 
 /// The op that `name` and `arguments` describe, after check_counts. Throws UsageError, for readers and
 /// writers too.

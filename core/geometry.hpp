@@ -1,6 +1,7 @@
 // Where a sample's positions lie in the file that it came from.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -22,6 +23,17 @@ struct AxisMap {
 
 enum class BoxFormat : std::uint8_t { xyxy, cxcywh, ltwh };
 
+/// Follows a sample through every step, for a reader or an op that needs to know more than Geometry keeps:
+/// where a volume's voxels lie in space, say. It never changes; each step makes another.
+class Track : public std::enable_shared_from_this<Track> {
+ public:
+  virtual ~Track() = default;
+
+  /// Takes what Geometry::add_step does, for any axis.
+  virtual std::shared_ptr<const Track> after(char letter, Index length, double scale,
+                                             double offset) const = 0;
+};
+
 /// What has been done to a sample's geometry since it was read. A model's outputs, and the boxes made from
 /// them, keep the geometry of the image that it saw.
 struct Geometry {
@@ -30,10 +42,12 @@ struct Geometry {
   bool only_resized = true;               // no crop, pad or flip
   const char* lost = nullptr;             // why the maps do not hold, as a clause for a message
   std::optional<BoxFormat> box_format{};  // where the sample is known to hold boxes
+  std::shared_ptr<const Track> track{};
 
   /// Records a step that takes positions along the axis `letter`, now `length` long, to position * scale +
   /// offset.
   void add_step(char letter, Index length, double scale, double offset) {
+    if (track) track = track->after(letter, length, scale, offset);
     if (letter != 'H' && letter != 'W') return;
     AxisMap& map = letter == 'H' ? y : x;
     if (map.model_length != 0) lost = "a model's output was resized, cropped, padded, flipped or pooled";
@@ -52,7 +66,12 @@ struct Geometry {
 
   /// The geometry of boxes that have been taken to the source.
   Geometry in_source() const {
-    return {{.source_length = y.source_length}, {.source_length = x.source_length}, true, lost, box_format};
+    return {{.source_length = y.source_length},
+            {.source_length = x.source_length},
+            true,
+            lost,
+            box_format,
+            track};
   }
 };
 

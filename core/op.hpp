@@ -1,6 +1,7 @@
 // The three things that a step can be: an op that computes, a reader or a writer.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "core/batch.hpp"
@@ -46,16 +47,22 @@ class Op {
   virtual std::string notice(const Context& /*context*/) const { return {}; }
 };
 
+class Sources;  // core/sources.hpp
+
 class Reader {
  public:
   virtual ~Reader() = default;
 
   /// The job's inputs, sorted by name. Throws UsageError if there are none.
-  virtual std::vector<Source> list() const = 0;
+  virtual Sources list() const = 0;
 
-  /// One tensor for each output port, in host memory from `context`. Called on several threads at once.
-  /// Throws InputError, or UsageError for a sound file that does not fit the reader's parameters.
-  virtual std::vector<Tensor> read(const Source& source, Context& context) const = 0;
+  /// A second file that `read` takes for this input. It is guarded, and watched for changes, like the first.
+  virtual std::optional<std::filesystem::path> companion(const Source& /*source*/) const { return {}; }
+
+  /// One sample for each output port, without its source, in host memory from `context`. Called on several
+  /// threads at once. Throws InputError, or UsageError for a sound file that does not fit the reader's
+  /// parameters.
+  virtual std::vector<Sample> read(const Source& source, Context& context) const = 0;
 
   /// Tensors without data, as `read` might give them, that differ in all that files can differ in. A step
   /// that refuses them all with the same words can accept no file, which is then reported before any work.
@@ -68,6 +75,10 @@ struct CommonFile {
   std::string head{};
   std::string separator{};  // between entries that are not empty
   std::string tail{};
+
+  /// If set, what it makes of all the entries that are not empty stands in their place. Its argument calls a
+  /// function with each of them, in order.
+  std::function<std::string(FunctionRef<FunctionRef<std::string_view>>)> summarise{};
 };
 
 /// Its parameter `path` names its folder, or its common file.
@@ -81,7 +92,7 @@ class Writer {
   virtual std::optional<CommonFile> common_file() const { return {}; }
 
   /// Throws UsageError if the job's inputs, those of other shards included, cannot all be written.
-  virtual void check_sources(std::span<const Source> /*sources*/) const {}
+  virtual void check_sources(const Sources& /*sources*/) const {}
 
   /// Throws UsageError for a sample that cannot be written. It sees no data.
   virtual void check(Inputs /*inputs*/) const {}

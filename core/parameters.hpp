@@ -57,7 +57,7 @@ class Parameters {
   std::size_t word_index(std::string_view name) const;
 
   const Schema* schema_;
-  std::vector<Value> values_;  // in the schema's order
+  PooledVector<Value> values_;  // in the schema's order
 };
 
 }  // namespace foveal

@@ -8,13 +8,15 @@
 #include <variant>
 #include <vector>
 
+#include "backends/recycling.hpp"
+
 namespace foveal {
 
 /// Nothing, a boolean, an integer, a real, text, or a list. YAML scalars arrive as text: the schema, not
 /// their spelling, decides what they are.
 class Value {
  public:
-  using List = std::vector<Value>;
+  using List = PooledVector<Value>;
 
   Value() = default;
   Value(bool value) : held_(value) {}

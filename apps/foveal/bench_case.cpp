@@ -15,7 +15,7 @@
 namespace foveal::command {
 namespace {
 
-using Batches = std::vector<Batch>;
+using Batches = Batches;
 
 Dims parse_shape(const std::string& text) {
   Dims shape;

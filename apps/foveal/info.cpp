@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "apps/foveal/commands.hpp"
+#include "core/component.hpp"
 #include "core/dispatcher.hpp"
 #include "core/plugin_loader.hpp"
 
@@ -24,6 +25,15 @@ Exit info(const Words& words) {
   for (const Definition* definition : Registry::definitions()) {
     if (definition->make_op) continue;
     row(std::exchange(label, ""), fmt::format("{}: {}", definition->schema.name, definition->schema.summary));
+  }
+  label = "optional";
+  for (const std::string& name : built_components()) {
+    try {
+      row(label, fmt::format("{}: {}", name, find_component(name)->about()));
+    } catch (const std::runtime_error& error) {
+      row(label, error.what());
+    }
+    label = "";
   }
   label = "plugins";
   if (plugins.empty()) row(label, "none");

@@ -95,7 +95,7 @@ Exit op(const Words& words) {
     const std::string notice = request.op->notice(context);
     if (!notice.empty()) complain(fmt::format("{}: {}", name, notice));
   });
-  std::vector<Batch> inputs;
+  Batches inputs;
   for (const std::string& file : request.files) {
     try {
       inputs.push_back({{read_npy_file(file, context)}});
@@ -112,7 +112,7 @@ Exit op(const Words& words) {
     }
   }
 
-  std::vector<Batch> results(outputs.size());
+  Batches results(outputs.size());
   with_layout_advice(!layout.empty(),
                      [&] { as_op(name, [&] { run_op(*request.op, context, inputs, results); }); });
   for (std::size_t i = 0; i < results.size(); ++i) {

@@ -13,14 +13,14 @@ namespace {
 
 // What to run the plan on, and lines that say where it came from.
 struct Trial {
-  std::vector<Batch> sources;  // none if nothing would do
+  Batches sources;  // none if nothing would do
   std::string notes;
 };
 
 Trial real_inputs(const Plan& plan) {
   const Step& first = plan.graph().steps.front();
   if (!first.reader) return {{}, "  none: there is no reader, so `foveal run` cannot run this pipeline\n"};
-  std::vector<Source> all;
+  Sources all;
   try {
     all = first.reader->list();
   } catch (const UsageError& error) {
@@ -30,7 +30,8 @@ Trial real_inputs(const Plan& plan) {
   check_destinations_distinct(plan.graph(), all);
 
   Trial trial{{}, fmt::format("  {} found, in batches of up to {}\n", all.size(), plan.batch_size())};
-  const auto tried = std::span(all).first(std::min(std::ssize(all), plan.batch_size()));
+  std::vector<Source> tried;
+  while (std::ssize(tried) < std::min(std::ssize(all), plan.batch_size())) tried.push_back(all[tried.size()]);
   std::optional<std::string> misfit;
   auto batches = read_batches(plan, tried, [&](const Failure& failure, bool was_read) {
     trial.notes += fmt::format("  {} cannot be processed: {}\n", failure.name, failure.reason);
@@ -44,11 +45,11 @@ Trial real_inputs(const Plan& plan) {
   return trial;
 }
 
-std::vector<Batch> zeros_that_fit(const Plan& plan) {
+Batches zeros_that_fit(const Plan& plan) {
   const auto& reader = plan.graph().steps.front().reader;
   if (!reader) return {};
   for (const std::vector<Tensor>& example : reader->examples()) {
-    std::vector<Batch> sources;
+    Batches sources;
     sources.reserve(example.size());
     for (const Tensor& tensor : example) sources.push_back({{tensor}});
     try {
@@ -101,7 +102,7 @@ std::string describe_steps(const Graph& graph, const Values& shapes) {
   return text;
 }
 
-std::string describe_groups(const Plan& plan, std::vector<Batch> sources, const Values& shapes) {
+std::string describe_groups(const Plan& plan, Batches sources, const Values& shapes) {
   Values values = sources.empty() ? Values() : plan.values_from(std::move(sources));
   Index peak = bytes_of(values);
   std::string text;

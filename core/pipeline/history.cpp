@@ -109,29 +109,31 @@ void History::scan(const File& file, FunctionRef<const InputRecord&, Index> use)
     use(input_from({std::move(*record), file.path}), position);
 }
 
-void History::index(const std::vector<std::string>& job, std::span<const Source> sources) {
+void History::index(const std::vector<std::string>& job, const Sources& sources) {
   places_.assign(sources.size(), {});
-  for (int file = 0; file < std::ssize(files_); ++file) {
+  for (std::size_t file = 0; file < files_.size(); ++file) {
     if (files_[file].header.job != job) continue;
     scan(files_[file], [&](const InputRecord& record, Index position) {
-      const auto source = std::ranges::lower_bound(sources, record.name, {}, &Source::name);
-      if (source != sources.end() && source->name == record.name)
-        places_[source - sources.begin()] = {position, file, record.state};
+      if (const auto input = sources.find(record.name))
+        places_[*input] = {static_cast<std::uint64_t>(position), static_cast<std::uint64_t>(record.state),
+                           file + 1};
     });
   }
 }
 
 std::optional<InputRecord::State> History::state_of(std::size_t input) const {
-  return places_[input].file < 0 ? std::nullopt : std::optional(places_[input].state);
+  const Place place = places_[input];
+  return place.file == 0 ? std::nullopt : std::optional(static_cast<InputRecord::State>(place.state));
 }
 
 InputRecord History::record_of(std::size_t input) {
   constexpr std::size_t most_open_files = 128;
-  const Place& place = places_[input];
-  const fs::path& path = files_[place.file].path;
-  if (readers_.size() >= most_open_files && !readers_.contains(place.file)) readers_.erase(readers_.begin());
-  RecordReader& reader = readers_.try_emplace(place.file, path).first->second;
-  if (reader.position() != place.position) reader.seek(place.position);
+  const int file = static_cast<int>(places_[input].file) - 1;
+  const auto position = static_cast<Index>(places_[input].position);
+  const fs::path& path = files_[file].path;
+  if (readers_.size() >= most_open_files && !readers_.contains(file)) readers_.erase(readers_.begin());
+  RecordReader& reader = readers_.try_emplace(file, path).first->second;
+  if (reader.position() != position) reader.seek(position);
   std::optional<Record> record = reader.next();
   if (!record) throw std::runtime_error(fmt::format("{} changed while it was read", path.string()));
   return input_from({std::move(*record), path});

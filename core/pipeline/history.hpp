@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "backends/function_ref.hpp"
-#include "core/batch.hpp"
 #include "core/pipeline/journal_file.hpp"
+#include "core/sources.hpp"
 
 namespace foveal {
 
@@ -51,7 +51,7 @@ class History {
   static void scan(const File& file, FunctionRef<const InputRecord&, Index> use);
 
   /// Finds the last record of each of `sources` among the files of `job`.
-  void index(const std::vector<std::string>& job, std::span<const Source> sources);
+  void index(const std::vector<std::string>& job, const Sources& sources);
 
   // These take an input's place among the sources that `index` was given.
   std::optional<InputRecord::State> state_of(std::size_t input) const;
@@ -59,9 +59,9 @@ class History {
 
  private:
   struct Place {
-    Index position = 0;
-    int file = -1;
-    InputRecord::State state{};
+    std::uint64_t position : 42;
+    std::uint64_t state : 2;
+    std::uint64_t file : 20;  // from 1; 0 where there is no record
   };
 
   std::vector<File> files_;

@@ -53,27 +53,23 @@ void remove_file(const fs::path& file) {
 
 }  // namespace
 
-void leave_out_results(const Graph& graph, std::vector<Source>& sources) {
+void leave_out_results(const Graph& graph, Sources& sources) {
   const std::optional<fs::path> folder = journal_folder(graph);
-  if (!folder || History(*folder).files().empty()) return;
-  EntryNames entry_name;
-  std::unordered_set<std::string> results;
-  for (const Step& step : graph.steps) {
-    for (const Source& source : step.writer ? sources : std::span<Source>()) {
-      const std::optional<fs::path> file = step.writer->destination(source);
-      if (file && entry_name(*file) == entry_name(source.file)) return;  // which is refused
-      if (file) results.insert(entry_name(*file));
-    }
-  }
-  std::erase_if(sources, [&](const Source& source) { return results.contains(entry_name(source.file)); });
+  if (folder && !History(*folder).files().empty()) leave_out_destinations(graph, sources);
 }
 
-Journal::Journal(const Plan& plan, std::span<const Source> sources, const RunOptions& options)
+std::string stamp_of(const Reader& reader, const Source& source) {
+  const std::string stamp = stamp_of(source.file);
+  const std::optional<fs::path> companion = reader.companion(source);
+  return companion && !stamp.empty() ? fmt::format("{} {}", stamp, stamp_of(*companion)) : stamp;
+}
+
+Journal::Journal(const Plan& plan, const Sources& sources, const RunOptions& options)
     : plan_(plan),
-      all_sources_(sources),
-      sources_(sources.first(std::min(std::ssize(sources), options.limit.value_or(std::ssize(sources))))),
+      sources_(sources),
+      count_(std::min(std::ssize(sources), options.limit.value_or(std::ssize(sources)))),
       options_(options),
-      is_recorded_(sources_.size()) {
+      is_recorded_(count_) {
   const std::optional<fs::path> folder = journal_folder(plan.graph());
   is_private_ = !folder;
   folder_ = folder ? *folder : fs::temp_directory_path() / fmt::format("foveal-{}", random_name());
@@ -91,7 +87,8 @@ Journal::Journal(const Plan& plan, std::span<const Source> sources, const RunOpt
   }
   if (!options.overwrite) check_same_job(history);
   history.index(header_.job, sources_);
-  for (std::size_t input = 0; input < sources_.size(); ++input) {
+  to_do_.reserve(count_ / options.shard_count + 1);
+  for (std::size_t input = 0; input < count_; ++input) {
     if (is_own(input)) sort_out(history, input);
   }
 }
@@ -101,10 +98,14 @@ Journal::~Journal() {
   if (is_private_) fs::remove_all(folder_, ignored);
 }
 
+std::string Journal::stamp_of_input(std::size_t input) const {
+  return stamp_of(*plan_.graph().steps.front().reader, sources_[input]);
+}
+
 std::vector<fs::path> Journal::destinations(std::size_t input) const {
   std::vector<fs::path> files;
   for (const Step& step : plan_.graph().steps) {
-    if (auto file = step.writer ? step.writer->destination(all_sources_[input]) : std::nullopt)
+    if (auto file = step.writer ? step.writer->destination(sources_[input]) : std::nullopt)
       files.push_back(std::move(*file));
   }
   return files;
@@ -156,7 +157,7 @@ void Journal::check_same_job(const History& history) {
 
 // An input that is out of reach, perhaps only for now, must not cost its results.
 bool Journal::is_current(const InputRecord& record, std::size_t input) const {
-  const std::string stamp = stamp_of(sources_[input].file);
+  const std::string stamp = stamp_of_input(input);
   return stamp.empty() || stamp == record.stamp;
 }
 
@@ -206,10 +207,10 @@ void Journal::remove_earlier_results(const History& history) const {
 
   // Another rank may be replacing its results at this moment, so they stay, as this job's own but not done.
   std::string adopted;
-  for (std::size_t input = 0; input < all_sources_.size(); ++input) {
+  for (std::size_t input = 0; input < sources_.size(); ++input) {
     std::error_code unreachable;
-    stamps.erase(fs::canonical(all_sources_[input].file, unreachable));
-    if (is_own(input) || input >= sources_.size()) continue;
+    stamps.erase(fs::canonical(sources_[input].file, unreachable));
+    if (is_own(input) || input >= count_) continue;
     InputRecord record{State::released, sources_[input].name};
     for (const fs::path& file : destinations(input)) {
       if (const auto old = stamps.extract(entry_names_(file)))
@@ -237,6 +238,18 @@ void Journal::remove_earlier_results(const History& history) const {
   for (const fs::path& log : logs) fs::remove(log);
 }
 
+// They would make this job's entries look put together.
+void Journal::remove_stale_marks() const {
+  std::set<fs::path> standing;
+  for (const CommonFile& common : common_files_) {
+    if (is_as_written(common.path)) standing.insert(mark_of(common.path));
+  }
+  std::error_code absent;
+  for (const fs::path& file : fs::directory_iterator(folder_, absent)) {
+    if (file.extension() == ".wrote" && !standing.contains(file)) fs::remove(file);
+  }
+}
+
 RecordWriter& Journal::start() {
   if (file_) return *file_;
   if (options_.overwrite) remove_earlier_results(History(folder_));
@@ -244,6 +257,7 @@ RecordWriter& Journal::start() {
   for (const CommonFile& common : common_files_) {
     if (options_.overwrite && is_as_written(common.path)) fs::remove(common.path);
   }
+  if (options_.overwrite || !spent_logs_.empty()) remove_stale_marks();
   remove_unfinished(interrupted_);
   file_.emplace(folder_ / (random_name() + ".log")).append(header_.encode());
   force_to_disk(folder_);
@@ -252,7 +266,7 @@ RecordWriter& Journal::start() {
 }
 
 // Passes over inputs that this run has finished, and those without a file of their own.
-void Journal::record_unfinished(std::span<const std::size_t> inputs, State state) {
+void Journal::record_unfinished(std::span<const std::uint32_t> inputs, State state) {
   std::string records;
   for (const std::size_t input : inputs) {
     if (is_recorded_[input]) continue;
@@ -276,11 +290,12 @@ void Journal::commit() {
   RecordWriter& file = start();
   std::vector<fs::path> written;
   std::set<fs::path> folders;
+  if (synced_folders_.size() > 4096) synced_folders_.clear();
   for (const auto& [input, record] : pending_) {
     for (const fs::path& output : destinations(input)) {
       if (record.state == State::failed) {
         // An earlier result would pass for that of the file as it is now.
-        if (options_.overwrite || !stamp_of(sources_[input].file).empty()) remove_file(output);
+        if (options_.overwrite || !stamp_of_input(input).empty()) remove_file(output);
         continue;
       }
       written.push_back(output);
@@ -311,42 +326,51 @@ Index Journal::finish() {
 
   History history(folder_);
   history.index(header_.job, sources_);
-  const auto counts = [&](std::size_t input) { return !is_private_ || is_own(input); };
   Index missing = 0;
-  for (std::size_t input = 0; input < sources_.size(); ++input) {
+  for (std::size_t input = 0; input < count_; ++input) {
     const std::optional<State> state = history.state_of(input);
     missing += counts(input) && state != State::done && state != State::failed ? 1 : 0;
   }
   // Another rank may have yet to come to an input that has changed.
-  for (std::size_t input = 0, end = missing > 0 || is_private_ ? 0 : sources_.size(); input < end; ++input) {
+  for (std::size_t input = 0, end = missing > 0 || is_private_ ? 0 : count_; input < end; ++input) {
     if (!is_own(input) && history.state_of(input) == State::done &&
         !is_current(history.record_of(input), input))
       ++missing;
   }
   if (missing > 0) return missing;
 
-  for (std::size_t number = 0; number < common_files_.size(); ++number) {
-    const CommonFile& common = common_files_[number];
-    if (options_.shard_count == 1) remove_unfinished({&common.path, 1});
-    AtomicFile file(common.path);
-    std::string text = common.head;
-    bool has_entry = false;
-    for (std::size_t input = 0; input < sources_.size(); ++input) {
+  for (std::size_t number = 0; number < common_files_.size(); ++number) write_common_file(history, number);
+  return 0;
+}
+
+void Journal::write_common_file(History& history, std::size_t number) const {
+  const auto for_each_entry = [&](FunctionRef<std::string_view> use) {
+    for (std::size_t input = 0; input < count_; ++input) {
       const std::string entry = counts(input) ? history.record_of(input).entries.at(number) : "";
-      if (entry.empty()) continue;
+      if (!entry.empty()) use(entry);
+    }
+  };
+  const CommonFile& common = common_files_[number];
+  if (options_.shard_count == 1) remove_unfinished({&common.path, 1});
+  AtomicFile file(common.path);
+  std::string text = common.head;
+  if (common.summarise) {
+    text += common.summarise(for_each_entry);
+  } else {
+    bool has_entry = false;
+    for_each_entry([&](std::string_view entry) {
       if (std::exchange(has_entry, true)) text += common.separator;
       text += entry;
       if (text.size() > std::size_t{1} << 20) file.append(std::exchange(text, {}));
-    }
-    file.append(text + common.tail);
-    if (!is_stream(common.path)) {
-      force_to_disk(file.temporary());
-      write_file_atomically(mark_of(file.temporary()), {});
-      force_to_disk(folder_);
-    }
-    file.commit();
+    });
   }
-  return 0;
+  file.append(text + common.tail);
+  if (!is_stream(common.path)) {
+    force_to_disk(file.temporary());
+    write_file_atomically(mark_of(file.temporary()), {});
+    force_to_disk(folder_);
+  }
+  file.commit();
 }
 
 }  // namespace foveal

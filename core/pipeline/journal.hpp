@@ -12,20 +12,23 @@
 namespace foveal {
 
 /// Where an earlier run wrote within the inputs' folder, takes its results out of `sources`.
-void leave_out_results(const Graph& graph, std::vector<Source>& sources);
+void leave_out_results(const Graph& graph, Sources& sources);
+
+/// Tells one version of an input from another. Empty if its file cannot be found.
+std::string stamp_of(const Reader& reader, const Source& source);
 
 /// Inputs are known by their places among the job's sources.
 class Journal {
  public:
   /// `sources` are sorted by name, and outlive it. It changes no file yet. Throws UsageError if the job would
   /// mix with other results or replace a file that is not its own.
-  Journal(const Plan& plan, std::span<const Source> sources, const RunOptions& options);
+  Journal(const Plan& plan, const Sources& sources, const RunOptions& options);
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
   ~Journal();
 
   /// This shard's inputs that are missing, failed or changed, in order.
-  std::span<const std::size_t> to_do() const { return to_do_; }
+  std::span<const std::uint32_t> to_do() const { return to_do_; }
   Index done_earlier() const { return done_earlier_; }
   Index images_cut_earlier() const { return images_cut_earlier_; }
 
@@ -48,6 +51,7 @@ class Journal {
   bool is_own(std::size_t input) const {
     return static_cast<Index>(input) % options_.shard_count == options_.shard;
   }
+  std::string stamp_of_input(std::size_t input) const;
   std::vector<std::filesystem::path> destinations(std::size_t input) const;
   std::string relative(const std::filesystem::path& file) const;
   std::filesystem::path mark_of(const std::filesystem::path& file) const;
@@ -56,14 +60,17 @@ class Journal {
   void check_same_job(const History& history);
   bool is_current(const InputRecord& record, std::size_t input) const;
   void note_outputs(std::size_t input, InputRecord& record) const;
-  void record_unfinished(std::span<const std::size_t> inputs, InputRecord::State state);
+  void record_unfinished(std::span<const std::uint32_t> inputs, InputRecord::State state);
   void sort_out(History& history, std::size_t input);
   RecordWriter& start();
+  void remove_stale_marks() const;
+  void write_common_file(History& history, std::size_t number) const;
+  bool counts(std::size_t input) const { return !is_private_ || is_own(input); }
   void remove_earlier_results(const History& history) const;
 
   const Plan& plan_;
-  std::span<const Source> all_sources_;
-  std::span<const Source> sources_;  // within the limit
+  const Sources& sources_;
+  std::size_t count_;  // of those within the limit
   const RunOptions& options_;
   std::vector<bool> is_recorded_;  // by this run, as done or failed
   std::vector<CommonFile> common_files_;
@@ -72,7 +79,7 @@ class Journal {
   bool is_private_ = false;  // to this run, where all results go to streams
   JournalHeader header_;
 
-  std::vector<std::size_t> to_do_;
+  std::vector<std::uint32_t> to_do_;
   Index done_earlier_ = 0;
   Index images_cut_earlier_ = 0;
   std::vector<std::filesystem::path> interrupted_;  // outputs that a killed run may have begun

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "backends/region.hpp"
 #include "core/dispatcher.hpp"
 #include "core/error.hpp"
 
@@ -13,7 +14,7 @@ bool contains(const std::vector<int>& values, int value) {
   return std::ranges::find(values, value) != values.end();
 }
 
-void place(std::vector<Batch> batches, std::span<const int> numbers, Values& values) {
+void place(Batches batches, std::span<const int> numbers, Values& values) {
   for (std::size_t i = 0; i < numbers.size(); ++i) values[numbers[i]] = std::move(batches[i]);
 }
 
@@ -39,8 +40,8 @@ Fusion apply_rules(const Op& first, const Step& second) {
 
 }  // namespace
 
-std::vector<Batch> select(const Values& values, std::span<const int> numbers) {
-  std::vector<Batch> batches;
+Batches select(const Values& values, std::span<const int> numbers) {
+  Batches batches;
   batches.reserve(numbers.size());
   for (const int number : numbers) batches.push_back(values[number]);
   return batches;
@@ -92,12 +93,13 @@ void Plan::add_to_groups(int step_number, Context& context, bool fuse) {
     producer->why_it_ends = fusion.obstacle;
     if (fusion.merged) {
       producer->steps.push_back(step_number);
+      producer->name += "+" + step.name;
       producer->op = fusion.merged;
       producer->outputs = step.outputs;
       return;
     }
   }
-  groups_.push_back({{step_number}, step.op, step.inputs, step.outputs, &context});
+  groups_.push_back({{step_number}, step.op, step.inputs, step.outputs, &context, step.name});
 }
 
 void Plan::check_examples() const {
@@ -106,7 +108,7 @@ void Plan::check_examples() const {
   const auto source = std::make_shared<const Source>(Source{{}, "every input"});
   std::set<std::string> complaints;
   for (const std::vector<Tensor>& example : reader->examples()) {
-    std::vector<Batch> sources;
+    Batches sources;
     sources.reserve(example.size());
     for (const Tensor& tensor : example) sources.push_back({{tensor, source}});
     try {
@@ -119,7 +121,7 @@ void Plan::check_examples() const {
   if (complaints.size() == 1) throw UsageError("{}", *complaints.begin());
 }
 
-Values Plan::values_from(std::vector<Batch> sources) const {
+Values Plan::values_from(Batches sources) const {
   if (sources.size() != graph_.sources.size()) {
     throw UsageError("the pipeline takes {} input(s), but got {}", graph_.sources.size(), sources.size());
   }
@@ -131,7 +133,7 @@ Values Plan::values_from(std::vector<Batch> sources) const {
 Values Plan::infer(std::span<const Batch> sources) const {
   Values values = values_from({sources.begin(), sources.end()});
   for (const Step& step : graph_.steps) {
-    const std::vector<Batch> inputs = select(values, step.inputs);
+    const Batches inputs = select(values, step.inputs);
     try {
       if (step.op) place(infer_outputs(*step.op, inputs, step.outputs.size()), step.outputs, values);
       for (std::size_t i = 0; step.writer && i < inputs[0].size(); ++i) step.writer->check({inputs, i});
@@ -142,9 +144,30 @@ Values Plan::infer(std::span<const Batch> sources) const {
   return values;
 }
 
+Batches Plan::read(const Source& source, Context& context) const {
+  const auto shared = std::make_shared<const Source>(source);
+  Batches ports;
+  for (Sample& sample : graph_.steps.front().reader->read(source, context)) {
+    sample.source = shared;
+    ports.push_back({std::move(sample)});
+  }
+  return ports;
+}
+
+Index Plan::bytes_for(const Batches& sources) const {
+  const Values values = infer(sources);
+  Index bytes = 0;
+  for (const Batch& port : sources) bytes += port[0].tensor.bytes();
+  for (const Group& group : groups_) {
+    for (const int value : group.outputs) bytes += std::min(values[value][0].tensor.bytes(), batch_bytes_);
+  }
+  return bytes;
+}
+
 void Plan::execute_group(std::size_t number, Values& values) const {
   const Group& group = groups_[number];
-  std::vector<Batch> outputs(group.outputs.size());
+  const Region region(group.name);
+  Batches outputs(group.outputs.size());
   try {
     run_op(*group.op, *group.context, select(values, group.inputs), outputs);
   } catch (const UsageError& error) {
@@ -156,7 +179,7 @@ void Plan::execute_group(std::size_t number, Values& values) const {
   }
 }
 
-Values Plan::execute(std::vector<Batch> sources) const {
+Values Plan::execute(Batches sources) const {
   Values values = values_from(std::move(sources));
   for (std::size_t group = 0; group < groups_.size(); ++group) execute_group(group, values);
   return values;

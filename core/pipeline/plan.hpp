@@ -17,11 +17,12 @@ struct Group {
   std::vector<int> inputs;
   std::vector<int> outputs;
   Context* context;
+  std::string name;           // its ops, as "resize+normalize"
   std::string why_it_ends{};  // empty where no op reads it
 };
 
 /// One batch for each value of the graph; empty until computed.
-using Values = std::vector<Batch>;
+using Values = Batches;
 
 class Plan {
  public:
@@ -44,14 +45,20 @@ class Plan {
   /// values, without data. Throws UsageError, naming the step.
   Values infer(std::span<const Batch> sources) const;
 
+  /// What the reader gives for one input, as batches of one sample. Throws as Reader::read does.
+  Batches read(const Source& source, Context& context) const;
+
+  /// About the memory that what `read` gave takes, with all that the ops make of it. Throws as `infer` does.
+  Index bytes_for(const Batches& sources) const;
+
   /// Runs the ops. Gives the values that are results or that a writer reads; others are released on the way.
-  Values execute(std::vector<Batch> sources) const;
+  Values execute(Batches sources) const;
 
   /// Runs one group on `values`, and then releases what no later group or writer reads.
   void execute_group(std::size_t number, Values& values) const;
 
   /// `sources` in their places among the values.
-  Values values_from(std::vector<Batch> sources) const;
+  Values values_from(Batches sources) const;
 
  private:
   void add_to_groups(int step, Context& context, bool fuse);
@@ -69,6 +76,6 @@ class Plan {
 };
 
 /// The batches of these values.
-std::vector<Batch> select(const Values& values, std::span<const int> numbers);
+Batches select(const Values& values, std::span<const int> numbers);
 
 }  // namespace foveal

@@ -24,7 +24,7 @@ class Timer {
 };
 
 struct Loaded {
-  std::vector<Batch> ports;  // of one sample each; none if reading failed
+  Batches ports;  // of one sample each; none if reading failed
   std::string problem;
   Index bytes = 0;         // with all that the ops make of it
   bool is_misfit = false;  // the file is sound, but the pipeline cannot take it
@@ -33,16 +33,8 @@ struct Loaded {
 Loaded load(const Plan& plan, const Source& source) {
   Loaded loaded;
   try {
-    const auto shared = std::make_shared<const Source>(source);
-    for (Tensor& tensor : plan.graph().steps.front().reader->read(source, plan.context())) {
-      loaded.ports.push_back({{std::move(tensor), shared}});
-    }
-    const Values values = plan.infer(loaded.ports);
-    for (const Batch& port : loaded.ports) loaded.bytes += port[0].tensor.bytes();
-    for (const Group& group : plan.groups()) {
-      for (const int value : group.outputs)
-        loaded.bytes += std::min(values[value][0].tensor.bytes(), plan.batch_bytes());
-    }
+    loaded.ports = plan.read(source, plan.context());
+    loaded.bytes = plan.bytes_for(loaded.ports);
   } catch (const InputError& error) {
     loaded.problem = error.what();
   } catch (const UsageError& error) {
@@ -52,9 +44,9 @@ Loaded load(const Plan& plan, const Source& source) {
   return loaded;
 }
 
-void join(std::vector<std::vector<Batch>>& batches, std::vector<Batch> ports) {
+void join(std::vector<Batches>& batches, Batches ports) {
   const auto alike = [](const Batch& a, const Batch& b) { return batches_with(a[0].tensor, b[0].tensor); };
-  for (std::vector<Batch>& batch : batches) {
+  for (Batches& batch : batches) {
     if (!std::ranges::equal(batch, ports, alike)) continue;
     for (std::size_t port = 0; port < ports.size(); ++port) batch[port].push_back(std::move(ports[port][0]));
     return;
@@ -62,22 +54,22 @@ void join(std::vector<std::vector<Batch>>& batches, std::vector<Batch> ports) {
   batches.push_back(std::move(ports));
 }
 
-std::vector<Source> list_inputs(const Graph& graph, const RunOptions& options) {
+Sources list_inputs(const Graph& graph, const RunOptions& options) {
   const Step& first = graph.steps.front();
   if (!first.reader) throw UsageError("{}: a pipeline must start with a reader", first.where);
   if (options.shard < 0 || options.shard >= options.shard_count) {
     throw UsageError("there is no shard {} of {}; shards count from 0", options.shard, options.shard_count);
   }
-  std::vector<Source> all;
+  Sources all;
   try {
     all = first.reader->list();
   } catch (const UsageError& error) {
     throw UsageError("{}: {}", first.where, error.what());
   }
-  if (const auto twin = std::ranges::adjacent_find(all, std::greater_equal(), &Source::name);
-      twin != all.end()) {
-    throw UsageError("{}: {} and {} have one relative path, or are out of order", first.where,
-                     twin->file.string(), std::next(twin)->file.string());
+  for (std::size_t place = 1; place < all.size(); ++place) {
+    if (all.name(place - 1) < all.name(place)) continue;
+    throw UsageError("{}: {} and {} both give {}, or are out of order", first.where,
+                     all[place - 1].file.string(), all[place].file.string(), all.name(place));
   }
   leave_out_results(graph, all);
   check_destinations_distinct(graph, all, options.other_outputs);
@@ -86,11 +78,11 @@ std::vector<Source> list_inputs(const Graph& graph, const RunOptions& options) {
 
 // What the host needs of a batch, in its memory.
 struct Results {
-  std::vector<std::pair<Writer*, std::vector<Batch>>> writes;
-  std::vector<Batch> counted;  // as first made, whether or not a writer reads them
+  std::vector<std::pair<Writer*, Batches>> writes;
+  Batches counted;  // as first made, whether or not a writer reads them
 };
 
-Results compute(const Plan& plan, std::vector<Batch> sources) {
+Results compute(const Plan& plan, Batches sources) {
   Values values = plan.values_from(std::move(sources));
   Values kept(values.size());
   const auto is_counted = [&](int value) {
@@ -163,7 +155,7 @@ class Run {
     using Clock = std::chrono::steady_clock;
     const auto start = Clock::now();
     auto next_commit = start;
-    const std::span<const std::size_t> to_do = journal_.to_do();
+    const std::span<const std::uint32_t> to_do = journal_.to_do();
     const auto settled = [&] {
       return static_cast<std::size_t>(report_.done - report_.done_earlier) + report_.skipped.size();
     };
@@ -172,7 +164,7 @@ class Run {
       report_.stopped = options_.stop != nullptr && *options_.stop;
       if (report_.stopped) return;
       const auto inputs = to_do.subspan(first, std::min(offered, to_do.size() - first));
-      for (std::vector<Batch>& batch : read(inputs)) process(std::move(batch), inputs, first + inputs.size());
+      for (Batches& batch : read(inputs)) process(std::move(batch), inputs, first + inputs.size());
       offered = std::min<std::size_t>(plan_.batch_size(),
                                       2 * (settled() - first));  // fewer, if bytes were the limit
       if (has_written_ && Clock::now() >= next_commit) {
@@ -186,13 +178,14 @@ class Run {
     }
   }
 
-  std::vector<std::vector<Batch>> read(std::span<const std::size_t> inputs) {
+  std::vector<Batches> read(std::span<const std::uint32_t> inputs) {
     const Timer timer(report_.read_seconds);
     part_.clear();
     stamps_.clear();
     for (const std::size_t input : inputs) {
       part_.push_back(sources_[input]);
-      stamps_.push_back(stamp_of(sources_[input].file));  // before it is read, so that no change goes unseen
+      stamps_.push_back(stamp_of(*plan_.graph().steps.front().reader,
+                                 part_.back()));  // before it is read, so that no change goes unseen
     }
     return read_batches(plan_, part_, [&](const Failure& failure, bool was_read) {
       if (was_read && !first_misfit_) first_misfit_ = failure.reason;
@@ -215,7 +208,7 @@ class Run {
   }
 
   // `sources` are some of `inputs`, which end at `end` among those to do.
-  void process(std::vector<Batch> sources, std::span<const std::size_t> inputs, std::size_t end) {
+  void process(Batches sources, std::span<const std::uint32_t> inputs, std::size_t end) {
     std::vector<InputRecord> records;
     std::vector<std::size_t> places;
     for (const Sample& sample : sources.front()) {
@@ -258,7 +251,7 @@ class Run {
   const Plan& plan_;
   const RunOptions& options_;
   RunReport& report_;
-  std::vector<Source> sources_;
+  Sources sources_;
   Journal journal_;
   std::vector<Source> part_;  // the batch in hand
   std::vector<std::string> stamps_;
@@ -268,8 +261,8 @@ class Run {
 
 }  // namespace
 
-std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const Source> sources,
-                                             FunctionRef<const Failure&, bool> on_failure) {
+std::vector<Batches> read_batches(const Plan& plan, std::span<const Source> sources,
+                                  FunctionRef<const Failure&, bool> on_failure) {
   std::vector<Loaded> loaded(sources.size());
   std::atomic<std::size_t> taken = 0;
   std::atomic<Index> bytes = 0;
@@ -279,7 +272,7 @@ std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const S
     loaded[i] = load(plan, sources[i]);
     bytes += loaded[i].bytes;
   });
-  std::vector<std::vector<Batch>> batches;
+  std::vector<Batches> batches;
   for (std::size_t i = 0; i < taken; ++i) {
     if (loaded[i].problem.empty()) {
       join(batches, std::move(loaded[i].ports));

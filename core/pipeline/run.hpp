@@ -49,7 +49,7 @@ void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report
 /// Reads `sources` on the host's threads, and sorts those that the plan accepts into batches that can run:
 /// each element is an argument for Plan::execute. The others go to `on_failure`, with whether they could be
 /// read. It leaves out the last sources once those before have reached the plan's batch_bytes.
-std::vector<std::vector<Batch>> read_batches(const Plan& plan, std::span<const Source> sources,
-                                             FunctionRef<const Failure&, bool> on_failure);
+std::vector<Batches> read_batches(const Plan& plan, std::span<const Source> sources,
+                                  FunctionRef<const Failure&, bool> on_failure);
 
 }  // namespace foveal

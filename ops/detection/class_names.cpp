@@ -25,7 +25,8 @@ bool looks_like_a_file(const fs::path& name) {
 }
 
 std::vector<std::string> read_names(const fs::path& file) {
-  std::vector<std::string> names = read_list_lines(file);
+  std::vector<std::string> names;
+  for_each_list_line(file, [&](std::string_view line) { names.emplace_back(line); });
   while (!names.empty() && names.back().empty()) names.pop_back();
   for (std::size_t i = 0; i < names.size(); ++i) {
     if (names[i].empty()) {

@@ -37,8 +37,8 @@ class Chain : public ImageOp {
     };
     if (!traits_.moves_values || std::all_of(inputs[0].begin(), inputs[0].end(), fits))
       return ImageOp::run(context, inputs, outputs);
-    std::vector<Batch> between(1);
-    std::vector<Batch> results(outputs.begin(), outputs.end());
+    Batches between(1);
+    Batches results(outputs.begin(), outputs.end());
     run_op(*first_, context, inputs, between);
     run_op(*second_, context, between, results);
   }

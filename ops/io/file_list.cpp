@@ -8,35 +8,36 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Windows's "Copy as path" adds quotes.
-std::string_view path_in(std::string_view line) {
-  const bool quoted = line.size() >= 2 && line.starts_with('"') && line.ends_with('"');
-  return quoted ? line.substr(1, line.size() - 2) : line;
-}
-
-void name_from_common_parent(std::vector<Source>& sources) {
+// Calls `use` with each path as it is typed, and in full.
+void for_each_path(const fs::path& list, FunctionRef<std::string_view, std::string_view> use) {
   const fs::path current = fs::current_path();
-  for (Source& source : sources) {
-    source.name = (current / source.file).lexically_normal();
-    if (source.name.size() > 1 && source.name.ends_with('/')) source.name.pop_back();
-  }
-  std::string_view common = sources.front().name;
-  for (const Source& source : sources) {
-    common = {common.begin(), std::ranges::mismatch(common, std::string_view(source.name)).in1};
-  }
-  const std::size_t parent_length = common.rfind('/') + 1;
-  for (Source& source : sources) source.name.erase(0, parent_length);
+  for_each_list_line(list, [&](std::string_view line) {
+    // Windows's "Copy as path" adds quotes.
+    if (line.size() >= 2 && line.starts_with('"') && line.ends_with('"'))
+      line = line.substr(1, line.size() - 2);
+    if (line.empty()) return;
+    std::string full = (current / line).lexically_normal();
+    if (full.size() > 1 && full.ends_with('/')) full.pop_back();
+    use(line, full);
+  });
 }
 
 }  // namespace
 
-std::vector<Source> read_file_list(const fs::path& list) {
-  std::vector<Source> sources;
-  for (const std::string& line : read_list_lines(list)) {
-    if (const std::string_view path = path_in(line); !path.empty()) sources.push_back({path, {}});
-  }
-  if (sources.empty()) throw UsageError("the list {} names no files", list.string());
-  name_from_common_parent(sources);
+Sources read_file_list(const fs::path& list) {
+  std::optional<std::string> common;
+  for_each_path(list, [&](std::string_view /*typed*/, std::string_view full) {
+    if (!common) common = full;
+    common->erase(std::ranges::mismatch(*common, full).in1, common->end());
+  });
+  if (!common) throw UsageError("the list {} names no files", list.string());
+  common->resize(common->rfind('/') + 1);
+
+  Sources sources;
+  for_each_path(list, [&](std::string_view typed, std::string_view full) {
+    if (!full.starts_with(*common)) throw UsageError("the list {} changed while it was read", list.string());
+    sources.add({typed, std::string(full.substr(common->size()))});
+  });
   return sources;
 }
 

@@ -31,7 +31,7 @@ class Search {
     if (pattern_.back() == any_depth) pattern_.emplace_back("*");
   }
 
-  std::vector<Source> run() && {
+  Sources run() && {
     std::error_code absent;
     real_root_ = fs::canonical(root_ / ".", absent);
     if (!absent) pending_.insert({0, "", 0});
@@ -92,7 +92,7 @@ class Search {
     if (in_depth && !name.starts_with('.')) pending_.insert({links, prefix, visit.level});
   }
 
-  void add(const std::string& name) { found_.push_back({root_ / name, name}); }
+  void add(const std::string& name) { found_.add({root_ / name, name}); }
 
   fs::path root_;
   fs::path real_root_;
@@ -100,13 +100,13 @@ class Search {
   std::span<const std::string_view> extensions_;
   std::set<Visit> pending_;
   std::set<std::pair<std::string, std::size_t>> seen_;  // real folders, with the level
-  std::vector<Source> found_;
+  Sources found_;
 };
 
 }  // namespace
 
-std::vector<Source> search_files(const fs::path& root, const std::vector<std::string>& pattern,
-                                 std::span<const std::string_view> extensions) {
+Sources search_files(const fs::path& root, const std::vector<std::string>& pattern,
+                     std::span<const std::string_view> extensions) {
   return Search(root, pattern, extensions).run();
 }
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "core/batch.hpp"
+#include "core/sources.hpp"
 
 namespace foveal {
 
@@ -13,7 +13,7 @@ namespace foveal {
 ///
 /// Wildcards pass over hidden files and folders. A folder that cannot be searched is given as a source, so
 /// that it is reported with the other unreadable inputs.
-std::vector<Source> search_files(const std::filesystem::path& root, const std::vector<std::string>& pattern,
-                                 std::span<const std::string_view> extensions);
+Sources search_files(const std::filesystem::path& root, const std::vector<std::string>& pattern,
+                     std::span<const std::string_view> extensions);
 
 }  // namespace foveal

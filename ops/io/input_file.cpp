@@ -29,6 +29,15 @@ InputFile::InputFile(const std::filesystem::path& file)
   remaining_ = status.st_size;
 }
 
+InputFile::InputFile(const Source& source) : InputFile(source.file) {
+  if (!source.member) return;
+  if (source.member->bytes < 0)
+    throw InputError("is a link or a sparse file within its archive; pack the file itself");
+  remaining_ = source.member->bytes;
+  if (lseek(descriptor_, source.member->offset, SEEK_SET) < 0)
+    throw InputError("cannot be read: {}", last_error());
+}
+
 InputFile::~InputFile() { close(descriptor_); }
 
 void InputFile::read(void* to, Index bytes) {

@@ -1,10 +1,10 @@
-// A regular file, read from start to end.
+// A regular file or a member of an archive, read from start to end.
 #pragma once
 
 #include <filesystem>
 #include <string>
 
-#include "backends/portable.hpp"
+#include "core/batch.hpp"
 
 namespace foveal {
 
@@ -12,6 +12,7 @@ namespace foveal {
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& file);
+  explicit InputFile(const Source& source);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();

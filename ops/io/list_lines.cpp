@@ -6,17 +6,6 @@
 namespace foveal {
 namespace {
 
-std::string read_text(const std::filesystem::path& list) {
-  try {
-    InputFile file(list);
-    std::string text = file.read_up_to(file.remaining());
-    if (text.find('\0') != std::string::npos) throw InputError("is UTF-16 or not text; save it as UTF-8");
-    return text;
-  } catch (const InputError& error) {
-    throw UsageError("the list {} {}", list.string(), error.what());
-  }
-}
-
 // Lists that were joined have a byte order mark on later lines too.
 std::string_view trimmed(std::string_view line) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
@@ -27,15 +16,27 @@ std::string_view trimmed(std::string_view line) {
 
 }  // namespace
 
-std::vector<std::string> read_list_lines(const std::filesystem::path& list) {
-  const std::string text = read_text(list);
-  std::vector<std::string> lines;
-  for (std::size_t start = 0; start < text.size();) {
-    const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-    lines.emplace_back(trimmed(std::string_view(text).substr(start, end - start)));
-    start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
+void for_each_list_line(const std::filesystem::path& list, FunctionRef<std::string_view> use) {
+  try {
+    InputFile file(list);
+    std::string line;
+    char last = '\n';
+    while (file.remaining() > 0) {
+      for (const char letter : file.read_up_to(Index{1} << 16)) {
+        if (letter == '\0') throw InputError("is UTF-16 or not text; save it as UTF-8");
+        if (letter != '\r' && letter != '\n') {
+          line += letter;
+        } else if (letter == '\r' || last != '\r') {
+          use(trimmed(line));
+          line.clear();
+        }
+        last = letter;
+      }
+    }
+    if (!line.empty()) use(trimmed(line));
+  } catch (const InputError& error) {
+    throw UsageError("the list {} {}", list.string(), error.what());
   }
-  return lines;
 }
 
 }  // namespace foveal

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
-#include <vector>
+#include <string_view>
+
+#include "backends/function_ref.hpp"
 
 namespace foveal {
 
-/// Every line, without its ending, a byte order mark or blanks around it. Throws UsageError.
-std::vector<std::string> read_list_lines(const std::filesystem::path& list);
+/// Calls `use` with every line, without its ending, a byte order mark or blanks around it. Throws UsageError.
+void for_each_list_line(const std::filesystem::path& list, FunctionRef<std::string_view> use);
 
 }  // namespace foveal

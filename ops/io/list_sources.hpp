@@ -3,15 +3,14 @@
 
 #include <span>
 
-#include "core/batch.hpp"
 #include "core/schema.hpp"
+#include "core/sources.hpp"
 
 namespace foveal {
 
 /// The files that `path` names, sorted by their relative names, none of which leads upwards. `extensions`,
 /// in lower case and with the dot, are those that a search takes. Throws UsageError if there are no files.
-std::vector<Source> list_sources(const std::filesystem::path& path,
-                                 std::span<const std::string_view> extensions);
+Sources list_sources(const std::filesystem::path& path, std::span<const std::string_view> extensions);
 
 /// Whether the file's extension, in any letter case, is one of `extensions`.
 bool has_extension(const std::filesystem::path& file, std::span<const std::string_view> extensions);

@@ -64,7 +64,11 @@ void swap_bytes(const Tensor& tensor) {
 }  // namespace
 
 Tensor read_npy_file(const std::filesystem::path& file, Context& context) {
-  InputFile input(file);
+  return read_npy_source({file, {}}, context);
+}
+
+Tensor read_npy_source(const Source& source, Context& context) {
+  InputFile input(source);
   const NpyHeader header = read_header(input);
   check_size(header, input.remaining());
   Tensor tensor = Tensor::allocate(context, Memory::host, header.dtype, header.shape);

@@ -3,13 +3,14 @@
 
 #include <filesystem>
 
-#include "core/tensor.hpp"
+#include "core/batch.hpp"
 
 namespace foveal {
 
 /// A dense tensor without layout, in host memory from `context`. Booleans read as u8, and the two-byte void
 /// type that ml_dtypes saves as bf16. Throws InputError, whose message does not name the file.
 Tensor read_npy_file(const std::filesystem::path& file, Context& context);
+Tensor read_npy_source(const Source& source, Context& context);
 
 /// Writes a host tensor of any strides atomically. Throws std::runtime_error.
 void write_npy_file(const std::filesystem::path& file, const Tensor& tensor);

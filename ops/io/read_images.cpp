@@ -51,8 +51,8 @@ Schema schema() {
                       .most = 1e12}}};
 }
 
-StoredImage decode_file(const std::filesystem::path& path, const DecodeOptions& options, Context& context) {
-  InputFile file(path);
+StoredImage decode_file(const Source& source, const DecodeOptions& options, Context& context) {
+  InputFile file(source);
   const Index size = file.remaining();
   if (size == 0) throw InputError("the file is empty");
   const std::string start = file.read_up_to(4);
@@ -73,16 +73,16 @@ class ReadImages : public Reader {
                  .strict = parameters.boolean("strict"),
                  .max_pixels = parameters.integer("max_pixels")} {}
 
-  std::vector<Source> list() const override { return list_sources(path_, image_extensions); }
+  Sources list() const override { return list_sources(path_, image_extensions); }
 
-  std::vector<Tensor> read(const Source& source, Context& context) const override {
-    const StoredImage stored = decode_file(source.file, options_, context);
+  std::vector<Sample> read(const Source& source, Context& context) const override {
+    const StoredImage stored = decode_file(source, options_, context);
     const Tensor image =
         dense_on_this_thread(context, upright_view(stored.pixels, exif_orientation(stored.exif)));
     const Tensor size = Tensor::allocate(context, Memory::host, DType::i32, {2});
     for (const int axis : {0, 1})
       size.as<std::int32_t>()[axis] = static_cast<std::int32_t>(image.shape[axis]);
-    return {image, size};
+    return {{image}, {size}};
   }
 
   std::vector<std::vector<Tensor>> examples() const override {

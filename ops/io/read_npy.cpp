@@ -36,15 +36,15 @@ class ReadNpy : public Reader {
   explicit ReadNpy(const Parameters& parameters)
       : path_(parameters.text("path")), layout_(layout_of(parameters)) {}
 
-  std::vector<Source> list() const override {
+  Sources list() const override {
     constexpr std::array<std::string_view, 1> extensions{".npy"};
     return list_sources(path_, extensions);
   }
 
-  std::vector<Tensor> read(const Source& source, Context& context) const override {
-    Tensor array = read_npy_file(source.file, context);
+  std::vector<Sample> read(const Source& source, Context& context) const override {
+    Tensor array = read_npy_source(source, context);
     array.layout = Tensor::describe(array.dtype, array.shape, layout_).layout;  // refuses another rank
-    return {array};
+    return {{array}};
   }
 
  private:

@@ -4,6 +4,7 @@
 #include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "core/registry.hpp"
+#include "core/sources.hpp"
 #include "ops/detection/class_names.hpp"
 #include "ops/detection/run_lengths.hpp"
 #include "ops/io/detection_text.hpp"
@@ -89,15 +90,20 @@ class WriteDetections : public Writer {
     return folder_ ? std::nullopt : std::optional(text_.common_file(path_));
   }
 
-  void check_sources(std::span<const Source> sources) const override {
+  void check_sources(const Sources& sources) const override {
     if (text_.format() != DetectionFormat::coco) return;
-    std::unordered_map<std::string, const Source*> owners;
+    const TextHashes ids([&](auto add) {
+      for (const Source& source : sources) add(text_.coco_id(source));
+    });
+    if (!ids.has_repeats()) return;
+    std::unordered_map<std::string, std::string> owners;
     for (const Source& source : sources) {
-      const auto [owner, is_new] = owners.try_emplace(text_.coco_id(source), &source);
+      if (ids.count(text_.coco_id(source)) < 2) continue;
+      const auto [owner, is_new] = owners.try_emplace(text_.coco_id(source), source.name);
       if (is_new) continue;
       throw UsageError(
           "{} and {} would both have the image_id {}; set `image_id: path`, or rename one of them",
-          owner->second->name, source.name, owner->first);
+          owner->second, source.name, owner->first);
     }
   }
 

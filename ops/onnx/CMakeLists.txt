@@ -8,13 +8,13 @@ find_library(library onnxruntime HINTS ${ONNXRuntime_ROOT} PATH_SUFFIXES lib lib
 
 if(FOVEAL_ONNX_RUNTIME AND headers AND library)
   message(STATUS "ONNX Runtime: ${library}")
-  foveal_add_plugin(onnx onnx.cpp fit.cpp frame.cpp model.cpp session.cpp team_cores.cpp)
+  foveal_add_plugin(onnx onnx.cpp fit.cpp frame.cpp model.cpp session.cpp)
   target_include_directories(foveal_onnx SYSTEM PRIVATE ${headers})
   target_link_libraries(foveal_onnx PRIVATE ${library})
 else()
   message(STATUS "ONNX Runtime: none, so there will be no onnx op; see docs/building.md")
   foveal_add_plugin(onnx absent.cpp)
   # The rest needs none of its headers, and stays in compile_commands.json for the linter.
-  add_library(foveal_onnx_unused OBJECT EXCLUDE_FROM_ALL onnx.cpp fit.cpp frame.cpp model.cpp team_cores.cpp)
+  add_library(foveal_onnx_unused OBJECT EXCLUDE_FROM_ALL onnx.cpp fit.cpp frame.cpp model.cpp)
   target_link_libraries(foveal_onnx_unused PRIVATE foveal)
 endif()

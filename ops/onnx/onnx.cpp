@@ -147,7 +147,7 @@ class Onnx : public Op {
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {
     const auto session = model_.place(context).session;
-    std::vector<Batch> typed(inputs.begin(), inputs.end());
+    Batches typed(inputs.begin(), inputs.end());
     for (std::size_t port = 0; port < typed.size(); ++port) {
       const DType dtype = *model_.signature().inputs[port].dtype;
       if (typed[port][0].tensor.dtype == dtype) continue;

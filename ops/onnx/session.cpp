@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "ops/onnx/team_cores.hpp"
+#include "backends/grant.hpp"
 
 namespace foveal::onnx {
 namespace {
@@ -104,7 +104,7 @@ Session::Session(const std::filesystem::path& file, const SessionOptions& option
     if (options.on_cuda) Ort::ThrowOnError(Ort::GetApi().GetCurrentGpuDeviceId(&runtime_->gpu));
     Ort::Session& session = runtime_->session;
     {
-      const OnTeamCores cores;
+      const OnAllCores cores;
       session = {runtime_->environment, file.c_str(), runtime_options(options, runtime_->gpu)};
     }
     const Ort::AllocatorWithDefaultOptions allocator;

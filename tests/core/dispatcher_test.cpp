@@ -90,10 +90,10 @@ TEST(Dispatcher, CountsInputsAndOutputs) {
 
 TEST(Dispatcher, RefusesBatchesThatAreNotAlike) {
   Context& serial = Context::of(Backend::serial);
-  const std::vector<Batch> mixed{{{counting()}, {tensor_of(DType::u8, {1, 1}, {1})}}};
+  const Batches mixed{{{counting()}, {tensor_of(DType::u8, {1, 1}, {1})}}};
   EXPECT_THAT([&] { call_batched("flip", serial, mixed, {{"axes", 0}}); },
               is_refused("a batch needs one dtype"));
-  const std::vector<Batch> uneven{{{counting()}}, {{counting()}, {counting()}}};
+  const Batches uneven{{{counting()}}, {{counting()}, {counting()}}};
   EXPECT_THAT([&] { call_batched("test_mix", serial, uneven, {{"weights", 1}}); },
               is_refused("batches of 1 and of 2"));
 }

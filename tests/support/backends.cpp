@@ -36,16 +36,16 @@ void expect_guards_intact(Context& context, const Tensor& tensor) {
 
 }  // namespace
 
-std::vector<Batch> run_guarded(const Op& op, Context& context, const std::vector<Batch>& inputs,
-                               std::size_t output_count, int shift) {
-  std::vector<Batch> placed = inputs;
+Batches run_guarded(const Op& op, Context& context, const Batches& inputs, std::size_t output_count,
+                    int shift) {
+  Batches placed = inputs;
   for (Batch& batch : placed) {
     for (Sample& sample : batch) {
       const Tensor dense = dense_in(context, Memory::host, sample.tensor);
       sample.tensor = guarded(context, dense, dense.data, shift);
     }
   }
-  std::vector<Batch> outputs = infer_outputs(op, placed, output_count);
+  Batches outputs = infer_outputs(op, placed, output_count);
   for (Batch& batch : outputs) {
     for (Sample& sample : batch) sample.tensor = guarded(context, sample.tensor, nullptr, shift);
   }
@@ -59,7 +59,7 @@ std::vector<Batch> run_guarded(const Op& op, Context& context, const std::vector
 
 std::vector<Tensor> OnEveryBackend::run(std::string_view name, const std::vector<Tensor>& inputs,
                                         const Arguments& arguments, std::size_t output_count, int shift) {
-  std::vector<Batch> batches;
+  Batches batches;
   batches.reserve(inputs.size());
   for (const Tensor& input : inputs) batches.push_back({{input}});
   const auto op = make_op(name, arguments, inputs.size(), output_count);
@@ -69,11 +69,11 @@ std::vector<Tensor> OnEveryBackend::run(std::string_view name, const std::vector
   return results;
 }
 
-std::vector<Batch> OnEveryBackend::run_ragged(std::string_view name, const std::vector<Batch>& inputs,
-                                              const Arguments& arguments, std::size_t output_count) {
+Batches OnEveryBackend::run_ragged(std::string_view name, const Batches& inputs, const Arguments& arguments,
+                                   std::size_t output_count) {
   const auto op = make_op(name, arguments, inputs.size(), output_count);
   const LaunchTrace trace;
-  std::vector<Batch> results = run_guarded(*op, context(), inputs, output_count);
+  Batches results = run_guarded(*op, context(), inputs, output_count);
   EXPECT_EQ(trace.launches().size(), 1U) << "launches for a ragged batch of " << name;
   return results;
 }

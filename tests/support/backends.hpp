@@ -12,8 +12,8 @@ namespace foveal::test {
 /// Runs an op on copies of `inputs` in the context's memory, and gives its results in host memory. Every
 /// tensor starts `shift` elements past an aligned address. Outputs start poisoned, and the test fails if the
 /// bytes around them change.
-std::vector<Batch> run_guarded(const Op& op, Context& context, const std::vector<Batch>& inputs,
-                               std::size_t output_count, int shift = 0);
+Batches run_guarded(const Op& op, Context& context, const Batches& inputs, std::size_t output_count,
+                    int shift = 0);
 
 /// A fixture: `using Flip = OnEveryBackend; FOVEAL_ON_EVERY_BACKEND(Flip); TEST_P(Flip, ...)`.
 class OnEveryBackend : public testing::TestWithParam<Backend> {
@@ -26,8 +26,8 @@ class OnEveryBackend : public testing::TestWithParam<Backend> {
                                  int shift = 0);
 
   /// The same on a ragged batch for each input. The test fails unless it takes one launch.
-  static std::vector<Batch> run_ragged(std::string_view name, const std::vector<Batch>& inputs,
-                                       const Arguments& arguments = {}, std::size_t output_count = 0);
+  static Batches run_ragged(std::string_view name, const Batches& inputs, const Arguments& arguments = {},
+                            std::size_t output_count = 0);
 };
 
 #define FOVEAL_ON_EVERY_BACKEND(Fixture)                                               \

@@ -31,7 +31,7 @@ class DecodeAndSuppress : public Op {
   DecodeAndSuppress(Decoder decoder, Nms nms) : decoder_(std::move(decoder)), nms_(std::move(nms)) {}
 
   void infer(Inputs inputs, Outputs outputs) const override {
-    std::vector<Batch> decoded(2, Batch{outputs[0]});
+    Batches decoded(2, Batch{outputs[0]});
     decoder_.infer(inputs, {decoded, 0});
     outputs[0].geometry = decoded[0][0].geometry;
     nms_.infer({decoded, 0}, outputs);

@@ -3,6 +3,7 @@
 
 #include "core/pipeline/load.hpp"
 #include "core/pipeline/run.hpp"
+#include "core/sources.hpp"
 #include "ops/io/npy.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/files.hpp"
@@ -64,7 +65,7 @@ TEST(RealData, PoolPhotosMatchesANaiveComputation) {
     reader = plan.graph().steps.front().reader;
   }
   for (const Source& source : reader->list()) {
-    const Tensor expected = pooled(reader->read(source, Context::of(Backend::serial))[0]);
+    const Tensor expected = pooled(reader->read(source, Context::of(Backend::serial))[0].tensor);
     for (const Backend backend : real_backends()) {
       const fs::path file = folder / name_of(backend) / fs::path(source.name).replace_extension(".npy");
       EXPECT_TRUE(is_close(load(file), expected, 0, 1e-6)) << file;

@@ -18,7 +18,7 @@ class DecodeAndNms : public OnEveryBackend {
     std::size_t outputs = 0;
     const auto first = make_op(decoder, arguments, inputs.size(), outputs);
     const auto second = make_op("nms", settings.arguments(), 2, outputs = 0);
-    std::vector<Batch> batches;
+    Batches batches;
     batches.reserve(inputs.size());
     for (const Tensor& input : inputs) batches.push_back({{input}});
     for (const FusionRule& rule : Registry::fusion_rules()) {

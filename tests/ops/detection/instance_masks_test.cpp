@@ -58,7 +58,7 @@ TEST_P(InstanceMasks, MatchTheReferenceInRaggedBatches) {
     const DType prediction_dtype = pick(random, dtypes);
     const DType prototype_dtype = pick(random, dtypes);
     const Index count = draw(random, 1, 35);
-    std::vector<Batch> inputs(3);
+    Batches inputs(3);
     for (int i = 0; i < 2; ++i) {
       const Index images = draw(random, 1, 2);
       const Index entries = draw(random, 1, 50);
@@ -100,9 +100,9 @@ TEST_P(InstanceMasks, RunOnAThreadOfTheCallers) {
 TEST_P(InstanceMasks, RefuseInputsThatDoNotBelongTogether) {
   const auto infer = [](Index capacity, const Dims& predictions, const Dims& prototypes) {
     std::size_t outputs = 0;
-    const std::vector<Batch> inputs{{{describe_counted(1, capacity, detection_width)}},
-                                    {{Tensor::describe(DType::f32, predictions)}},
-                                    {{Tensor::describe(DType::f32, prototypes)}}};
+    const Batches inputs{{{describe_counted(1, capacity, detection_width)}},
+                         {{Tensor::describe(DType::f32, predictions)}},
+                         {{Tensor::describe(DType::f32, prototypes)}}};
     return infer_outputs(*make_op("instance_masks", {}, 3, outputs), inputs, 1)[0][0].tensor.shape;
   };
   EXPECT_EQ(infer(300, {1, 116, 8400}, {1, 32, 160, 160}), (Dims{1, 300, 160, 160}));
@@ -184,7 +184,7 @@ TEST(RunLengths, ReachCocoAndJsonlButNoOtherFormat) {
   const auto source = std::make_shared<const Source>(Source{"a.jpg", "a.jpg"});
   const Geometry halved{.y = {0.5, 0, 4, 2}, .x = {0.5, 0, 4, 2}};
   const auto write = [&](const char* format, const Dims& shape, const Geometry& geometry) {
-    const std::vector<Batch> inputs{
+    const Batches inputs{
         {{detection_tensor({{detected(0, 0, 0, 0), detected(0, 0, 1, 2)}}, 2), source, halved}},
         {{tensor_of(DType::f32, shape, {1, 1, 1, 1, 1, 1, -1, -1}), source, geometry}}};
     const auto writer = make_writer("write_detections", folder / format, {{"format", format}});

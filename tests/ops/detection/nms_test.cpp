@@ -108,7 +108,7 @@ TEST_P(Nms, IsExactWithManyCandidates) {
 
 TEST_P(Nms, TakesARaggedBatchAtOnce) {
   Random random(3);
-  std::vector<Batch> inputs(2);
+  Batches inputs(2);
   for (const Index entries : {50, 0, 700, 3}) {
     inputs[0].push_back({clustered_boxes(random, DType::f32, 1 + entries % 2, entries, 10)});
     inputs[1].push_back({sparse_scores(random, DType::f32, {1 + entries % 2, entries, 4}, 0.5, 1000)});
@@ -161,8 +161,7 @@ TEST(NmsShapes, RefuseWhatDoesNotFit) {
   const auto infer = [](const Dims& boxes, const Dims& scores, DType dtype = DType::f32) {
     return [=] {
       std::size_t outputs = 0;
-      const std::vector<Batch> inputs{{{Tensor::describe(DType::f32, boxes)}},
-                                      {{Tensor::describe(dtype, scores)}}};
+      const Batches inputs{{{Tensor::describe(DType::f32, boxes)}}, {{Tensor::describe(dtype, scores)}}};
       infer_outputs(*make_op("nms", {}, 2, outputs), inputs, 1);
     };
   };

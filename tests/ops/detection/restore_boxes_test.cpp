@@ -11,7 +11,7 @@ using testing::Pointwise;
 class RestoreBoxes : public OnEveryBackend {
  protected:
   static Sample after(const char* op, const Sample& sample, const Arguments& arguments = {}) {
-    const std::vector<Batch> inputs{{sample}};
+    const Batches inputs{{sample}};
     return dense_in(context(), Memory::host, call_batched(op, context(), inputs, arguments)[0])[0];
   }
 
@@ -36,7 +36,7 @@ TEST_P(RestoreBoxes, UsesEachAxissOwnScaleAndActsOnce) {
 
 TEST_P(RestoreBoxes, ClipsDetectionsAndLeavesTheirUnusedRows) {
   Sample boxes = found_in(letterboxed(), {-1, 0, 4, 8});
-  const std::vector<Batch> inputs{{boxes}, {{tensor_of(DType::f32, {1, 3}, {0, 0.5, 0})}}};
+  const Batches inputs{{boxes}, {{tensor_of(DType::f32, {1, 3}, {0, 0.5, 0})}}};
   const Sample detections = call_batched("nms", context(), inputs)[0][0];
   const Tensor restored = after("restore_boxes", detections, {{"clip", true}}).tensor;
   EXPECT_THAT(values_of(packed_rows(restored)), ElementsAre(0, 0, 0, 6, 4, 0.5, 1, 0));
@@ -117,7 +117,7 @@ TEST_P(RestoreBoxes, RefusesHeadsOfDifferentFramesAndChangedSizes) {
     return Sample{tensor_of(DType::f32, {6, 2, 2}, std::vector(24, 0.0), "CHW"), nullptr,
                   found_in(image, {0, 0, 1, 1}).geometry};
   };
-  const auto restored = [](const std::vector<Batch>& inputs) {
+  const auto restored = [](const Batches& inputs) {
     const Arguments arguments{{"anchors", Value::List{Value::list({4, 4}), Value::list({2, 2})}},
                               {"class_num", 1},
                               {"downsample_ratio", Value::list({4, 4})}};

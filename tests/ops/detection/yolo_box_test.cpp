@@ -201,13 +201,13 @@ TEST_P(Yolo, DecodesARaggedBatchOfSeveralHeadsInOneLaunch) {
   Random random(2);
   for (const Index classes : {1, 20}) {
     const Model model = random_model(random, 2, classes);
-    std::vector<Batch> inputs(3);
+    Batches inputs(3);
     for (const Index rows : {13, 0, 1, 32}) {
       inputs[0].push_back({random_tensor(random, DType::f32, {model.channels(0), rows, 33}, "CHW")});
       inputs[1].push_back({random_tensor(random, DType::f32, {model.channels(1), 7, rows / 2}, "CHW")});
       inputs[2].push_back({random_sizes(random, DType::i32, {2})});
     }
-    const std::vector<Batch> results = run_ragged("yolo_box", inputs, model.arguments());
+    const Batches results = run_ragged("yolo_box", inputs, model.arguments());
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       expect_reference({results[0][i].tensor, results[1][i].tensor}, model,
                        {inputs[0][i].tensor, inputs[1][i].tensor, inputs[2][i].tensor});
@@ -291,12 +291,12 @@ TEST(YoloEntries, HaveTheSameBitsOneAtATimeAsFromTheOp) {
   Random random(4);
   for (int trial = 0; trial < 12; ++trial) {
     const Model model = random_model(random, 1, 9);
-    const std::vector<Batch> inputs{{{random_tensor(random, DType::f32, {1, model.channels(0), 9, 11})}}};
+    const Batches inputs{{{random_tensor(random, DType::f32, {1, model.channels(0), 9, 11})}}};
     std::size_t outputs = 2;
     const auto op =
         std::dynamic_pointer_cast<const YoloBox>(make_op("yolo_box", model.arguments(), 1, outputs));
     Context& context = Context::of(Backend::serial);
-    const std::vector<Batch> results = run_guarded(*op, context, inputs, outputs);
+    const Batches results = run_guarded(*op, context, inputs, outputs);
     const YoloHead<float> head = op->heads<float>(context, {inputs, 0})[0];
     Decoded decoded;
     for (int number = 0; number < head.entries(); ++number) {
@@ -314,7 +314,7 @@ TEST(YoloEntries, HaveTheSameBitsOneAtATimeAsFromTheOp) {
 }
 
 TEST(YoloFrames, AreTheSourcesWithImgSizeAndTheNetworksWithout) {
-  const auto frame_of = [](const std::vector<Batch>& inputs) {
+  const auto frame_of = [](const Batches& inputs) {
     return call_batched("yolo_box", Context::of(Backend::serial), inputs, Model{}.arguments())[0][0].geometry;
   };
   Sample head{.tensor = zeros({1, 6, 1, 1}), .geometry = {.y = {0.5, 0, 64}, .x = {0.25, 0, 128}}};

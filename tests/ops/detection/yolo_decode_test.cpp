@@ -75,7 +75,7 @@ TEST(YoloDecodeShapes, NameTheLikelyMistake) {
   const auto infer = [](const Dims& shape, const Arguments& arguments) {
     return [=] {
       std::size_t outputs = 0;
-      const std::vector<Batch> inputs{{{Tensor::describe(DType::f32, shape)}}};
+      const Batches inputs{{{Tensor::describe(DType::f32, shape)}}};
       infer_outputs(*make_op("yolo_decode", arguments, 1, outputs), inputs, 2);
     };
   };

@@ -2,6 +2,7 @@
 
 #include "core/pipeline/load.hpp"
 #include "core/pipeline/run.hpp"
+#include "core/sources.hpp"
 #include "tests/ops/image/reference.hpp"
 #include "tests/support/files.hpp"
 
@@ -70,7 +71,7 @@ StepDescription random_step(Random& random, const Tensor& now) {
 
 Steps random_chain(Random& random, const Batch& input) {
   Steps steps;
-  std::vector<Batch> now{input};
+  Batches now{input};
   for (const Index length = draw(random, 2, 7); std::ssize(steps) < length;) {
     const StepDescription step = random_step(random, now[0][0].tensor);
     try {
@@ -196,7 +197,8 @@ TEST_P(Fusion, RunsEachSharedPipelineAsOneLaunchWithoutAllocatingOnceWarm) {
     const std::vector<Assignment> variables{{"input", test_data() / "coco/images"}};
     const PipelineDescription description = load_pipeline(test_data() / "../pipelines" / name, variables);
     const Plan fused(description, {.backend = GetParam()});
-    std::vector<Source> photos = fused.graph().steps[0].reader->list();
+    std::vector<Source> photos;
+    for (const Source& photo : fused.graph().steps[0].reader->list()) photos.push_back(photo);
     photos.resize(GetParam() == Backend::emulated ? 2 : photos.size());
     const auto batches =
         read_batches(fused, photos, [](const Failure& failure, bool) { FAIL() << failure.reason; });

@@ -22,7 +22,7 @@ TEST_P(Augmentation, DrawsDependOnlyOnSeedAndName) {
   const Batch together = run_ragged("random_resized_crop", {batch}, {{"size", 16}, {"seed", 5}})[0];
   const Batch reseeded = run_ragged("random_resized_crop", {batch}, {{"size", 16}, {"seed", 6}})[0];
   for (std::size_t i = 0; i < batch.size(); ++i) {
-    const std::vector<Batch> alone{{batch[i]}};
+    const Batches alone{{batch[i]}};
     const Sample serial = call_batched("random_resized_crop", Context::of(Backend::serial), alone,
                                        {{"size", 16}, {"seed", 5}})[0][0];
     EXPECT_TRUE(is_close(together[i].tensor, serial.tensor));

@@ -24,7 +24,7 @@ class ListSources : public testing::Test {
     for (const char* file : files) folder.write(file, file);
   }
 
-  static std::vector<Source> list(const fs::path& path) {
+  static Sources list(const fs::path& path) {
     constexpr std::array<std::string_view, 2> extensions{".jpg", ".png"};
     return list_sources(path, extensions);
   }

@@ -117,12 +117,12 @@ TEST_F(ReadImages, TurnsAJpegClockwiseAndGivesItsUprightSize) {
   const std::string plain = jpeg_bytes(noise({8, 16, 3}));
   const std::string file =
       with_app1(with_app1(plain, "Exif\0\0"s + orientation_tags(6)), "XMP may come first");
-  const std::vector<Tensor> outputs = read_outputs(folder.write("a.jpg", file));
-  EXPECT_EQ(to_string(outputs[0]), "u8 HWC 16x8x3");
-  EXPECT_TRUE(is_close(outputs[1], tensor_of(DType::i32, {2}, {16, 8})));
+  const std::vector<Sample> outputs = read_outputs(folder.write("a.jpg", file));
+  EXPECT_EQ(to_string(outputs[0].tensor), "u8 HWC 16x8x3");
+  EXPECT_TRUE(is_close(outputs[1].tensor, tensor_of(DType::i32, {2}, {16, 8})));
   const std::vector<double> stored = values_of(read(plain));
-  const std::vector<double> turned = values_of(outputs[0]);
-  for (Index i = 0; i < outputs[0].size(); ++i) {
+  const std::vector<double> turned = values_of(outputs[0].tensor);
+  for (Index i = 0; i < outputs[0].tensor.size(); ++i) {
     const Dims at = unravel(i, {16, 8, 3});
     ASSERT_EQ(turned[i], stored[ravel({7 - at[1], at[0], at[2]}, {8, 16, 3})]);
   }

@@ -17,7 +17,7 @@ double mean_difference(const Tensor& a, const Tensor& b) {
 
 TEST(RealImages, InterlacedPngEqualsPlain) {
   FOVEAL_NEEDS_TEST_DATA();
-  const std::vector<Source> files = make_reader("read_images", test_data() / "images/png/basi*")->list();
+  const Sources files = make_reader("read_images", test_data() / "images/png/basi*")->list();
   ASSERT_EQ(files.size(), 15);
   for (const Source& interlaced : files) {
     const auto plain = interlaced.file.parent_path() / ("basn" + interlaced.name.substr(4));
@@ -31,7 +31,7 @@ TEST(RealImages, InterlacedPngEqualsPlain) {
 
 TEST(RealImages, PngHasTheChannelsAndDepthThatItsNameTells) {
   FOVEAL_NEEDS_TEST_DATA();
-  const std::vector<Source> files = make_reader("read_images", test_data() / "images/png")->list();
+  const Sources files = make_reader("read_images", test_data() / "images/png")->list();
   ASSERT_EQ(files.size(), 36);
   for (const Source& source : files) {
     const bool has_color = ((source.name[4] - '0') & 2) != 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/registry.hpp"
+#include "core/sources.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/files.hpp"
 
@@ -23,13 +24,13 @@ inline auto make_writer(std::string_view op, const std::filesystem::path& path,
 }
 
 /// The image and its size.
-inline std::vector<Tensor> read_outputs(const std::filesystem::path& file, const Arguments& arguments = {}) {
+inline std::vector<Sample> read_outputs(const std::filesystem::path& file, const Arguments& arguments = {}) {
   const auto reader = make_reader("read_images", file, arguments);
-  return reader->read(reader->list().at(0), Context::of(Backend::serial));
+  return reader->read(reader->list()[0], Context::of(Backend::serial));
 }
 
 inline Tensor read_image(const std::filesystem::path& file, const Arguments& arguments = {}) {
-  return read_outputs(file, arguments).at(0);
+  return read_outputs(file, arguments).at(0).tensor;
 }
 
 inline auto is_unreadable(const std::string& words) {

@@ -26,7 +26,7 @@ class WriteDetections : public testing::Test {
     const TemporaryFolder out;
     arguments.push_back({"format", format});
     const auto writer = make_writer("write_detections", out / "result", arguments);
-    const std::vector<Batch> inputs{{sample}};
+    const Batches inputs{{sample}};
 
     writer->check({inputs, 0});
     const std::string entry = writer->write({inputs, 0});

@@ -10,7 +10,7 @@ class WriteImages : public ImageFiles {
   fs::path write(const Tensor& image, const std::string& name, const Arguments& arguments = {}) const {
     const auto writer = make_writer("write_images", folder.path(), arguments);
     const auto source = std::make_shared<const Source>(Source{name, name});
-    const std::vector<Batch> inputs{{{image, source}}};
+    const Batches inputs{{{image, source}}};
     writer->check({inputs, 0});
     writer->write({inputs, 0});
     return writer->destination(*source).value();

@@ -182,7 +182,7 @@ TEST_P(Onnx, GivesTheRealDetectorsSavedHeads) {
     images.push_back({load(photo / "resized_rgb.npy")});
     images.back().tensor.layout = Layout("HWC");
   }
-  const std::vector<Batch> heads = select(plan.execute({images}), plan.graph().results);
+  const Batches heads = select(plan.execute({images}), plan.graph().results);
   for (std::size_t i = 0; i < photos.size(); ++i) {
     for (const auto& [port, name] : {std::pair{0, "head_s32.npy"}, {1, "head_s16.npy"}}) {
       const Tensor head = dense_in(context(), Memory::host, heads[port][i].tensor);
@@ -225,7 +225,7 @@ TEST_F(OnnxJob, RecordsTheImageThatTheModelSawAndNamesTheOutputsAxes) {
   const Plan plan(pipeline("- {op: onnx, model: '${m}', layout: nchw}\n"));
   Sample image{Tensor::describe(DType::f32, {3, 4, 6}, Layout("CHW"))};
   image.geometry.add_step('H', 8, 0.5, 0);
-  const std::vector<Batch> inputs{{{Tensor::describe(DType::f32, {1, 1, 1})}}, {image}};
+  const Batches inputs{{{Tensor::describe(DType::f32, {1, 1, 1})}}, {image}};
   const Sample output = plan.infer(inputs)[plan.graph().results[0]][0];
   EXPECT_EQ(to_string(output.tensor), "f32 NCHW 1x3x4x6");
   EXPECT_EQ(output.geometry.y.source_length, 8);
@@ -234,7 +234,7 @@ TEST_F(OnnxJob, RecordsTheImageThatTheModelSawAndNamesTheOutputsAxes) {
 }
 
 TEST_F(OnnxJob, LosesTheFrameWhereBoxesCouldBeInAnother) {
-  const auto is_lost = [&](const std::vector<Batch>& inputs) {
+  const auto is_lost = [&](const Batches& inputs) {
     const Plan plan(pipeline("- {op: onnx, model: '${m}'}\n"));
     return plan.infer(inputs)[plan.graph().results[0]][0].geometry.lost != nullptr;
   };

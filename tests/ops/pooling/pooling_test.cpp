@@ -21,9 +21,9 @@ Tensor row_of(const std::vector<double>& values) {
 }
 
 // The shape rule alone, for inputs too large to make.
-std::vector<Batch> infer_max_pool(const Dims& shape, std::string_view layout, const Arguments& arguments,
-                                  std::size_t outputs) {
-  const std::vector<Batch> inputs{{{Tensor::describe(DType::u8, shape, Layout(layout))}}};
+Batches infer_max_pool(const Dims& shape, std::string_view layout, const Arguments& arguments,
+                       std::size_t outputs) {
+  const Batches inputs{{{Tensor::describe(DType::u8, shape, Layout(layout))}}};
   return infer_outputs(*make_op("max_pool", arguments, 1, outputs), inputs, outputs);
 }
 

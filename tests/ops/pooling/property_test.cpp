@@ -170,7 +170,7 @@ TEST_P(PoolingProperty, ARaggedBatchTakesOneLaunchAndChangesNoBit) {
                              ? random_tensor(random, DType::f32, {height, width, channels}, "HWC")
                              : random_tensor(random, DType::f32, {channels, height, width}, "CHW")});
       }
-      const std::vector<Batch> results = run_ragged(pool.op(), {batch}, pool.arguments(), average ? 1 : 2);
+      const Batches results = run_ragged(pool.op(), {batch}, pool.arguments(), average ? 1 : 2);
       for (const std::size_t i : {0, 2, 3}) {
         const std::vector<Tensor> alone =
             run(pool.op(), {batch[i].tensor}, pool.arguments(), results.size(), 1);
