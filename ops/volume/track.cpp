@@ -1,0 +1,146 @@
+#include "ops/volume/track.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.hpp"
+
+namespace foveal {
+namespace {
+
+// Geometry's own maps of H and W cannot follow this, but a track can. It is known by its address.
+constexpr char axes_exchanged[] = "reorient exchanged the volume's axes";
+constexpr char unrecorded[] = "a step changed its size without recording how";
+
+// The index before a step, on an axis that was `before` long and is `after` long.
+Index index_before(Index index, Index before, Index after, double scale, double offset) {
+  const bool resized = offset == 0 && scale == static_cast<double>(after) / static_cast<double>(before);
+  if (resized) return (2 * index + 1) * before / (2 * after);
+  // Any other step takes a voxel's centre to a centre or an edge, so rounding to halves is exact.
+  const Index nearest = std::llround(2 * (static_cast<double>(index) + 0.5 - offset) / scale) >> 1;
+  const bool pooled = std::abs(scale) != 1 || offset != std::floor(offset);
+  if (pooled) return std::clamp<Index>(nearest, 0, before - 1);
+  return nearest >= 0 && nearest < before ? nearest : -1;
+}
+
+}  // namespace
+
+std::optional<std::array<double, 3>> spacing_of(const Geometry& geometry) {
+  const VolumeTrack* track = VolumeTrack::of(geometry);
+  if (track == nullptr) return {};
+  const Placement placement = track->placement();
+  if (placement.known == Placement::Known::nothing) return {};
+  return spacing_of(placement.affine);
+}
+
+bool is_label_map(const Geometry& geometry) {
+  const VolumeTrack* track = VolumeTrack::of(geometry);
+  return track != nullptr && track->is_label_map();
+}
+
+void require_intensities(const Sample& sample) {
+  if (!is_label_map(sample.geometry)) return;
+  throw UsageError(
+      "its input is a label map, whose values must stay as they are; give this step the scan (see `in`), and "
+      "take `labels` of the result");
+}
+
+const VolumeTrack* VolumeTrack::of(const Geometry& geometry) {
+  return dynamic_cast<const VolumeTrack*>(geometry.track.get());
+}
+
+const char* VolumeTrack::why_lost(const Sample& sample) {
+  const VolumeTrack* track = of(sample.geometry);
+  if (track == nullptr) return "it does not come from read_volumes";
+  if (const char* lost = sample.geometry.lost; lost != nullptr && lost != axes_exchanged) return lost;
+  if (track->is_broken_) return unrecorded;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (!sample.tensor.layout.has(volume_axes[axis])) return "its layout lacks D, H or W";
+    const int source = track->source_axis(axis);
+    const auto first = std::ranges::find(track->steps_, source, &Step::source_axis);
+    const Index length =
+        first == track->steps_.end() ? sample.tensor.extent(volume_axes[axis]) : first->length;
+    if (length != track->origin().lengths[source]) return unrecorded;
+  }
+  return nullptr;
+}
+
+const VolumeTrack& VolumeTrack::require(const Sample& sample) {
+  if (const char* why = why_lost(sample))
+    throw UsageError("it needs to know where the voxels of {} lie, but {}", sample.name(), why);
+  return *of(sample.geometry);
+}
+
+std::shared_ptr<VolumeTrack> VolumeTrack::copy() const {
+  return std::allocate_shared<VolumeTrack>(Recycling<VolumeTrack>(), *this);
+}
+
+std::shared_ptr<const Track> VolumeTrack::after(char letter, Index length, double scale,
+                                                double offset) const {
+  const std::size_t axis = volume_axes.find(letter);
+  if (axis == std::string_view::npos) return shared_from_this();
+  const auto next = copy();
+  if (std::isnormal(scale)) {
+    next->steps_.push_back({source_axes_[axis], length, scale, offset});
+  } else {
+    next->is_broken_ = true;
+  }
+  return next;
+}
+
+void VolumeTrack::exchange_axes(Geometry& geometry, const std::array<int, 3>& from) {
+  if (std::ranges::is_sorted(from)) return;
+  const VolumeTrack& track = *of(geometry);
+  const auto next = track.copy();
+  for (int axis = 0; axis < 3; ++axis) next->source_axes_[axis] = track.source_axes_[from[axis]];
+  geometry.track = next;
+  if (geometry.lost == nullptr) geometry.lost = axes_exchanged;
+}
+
+std::shared_ptr<const Track> VolumeTrack::as_label_map() const {
+  const auto next = copy();
+  next->is_label_map_ = true;
+  return next;
+}
+
+Affine VolumeTrack::moved(const Affine& affine) const {
+  Affine result = affine;
+  for (int axis = 0; axis < 3; ++axis) {
+    AxisMap map;
+    for (const Step& step : steps_) {
+      if (step.source_axis == source_axes_[axis])
+        map = {map.scale * step.scale, map.offset * step.scale + step.offset};
+    }
+    // Steps count edges, and an affine counts centres.
+    const double first = map.to_source(0.5) - 0.5;
+    for (int row = 0; row < 3; ++row) {
+      const double direction = affine[row][column_of(source_axes_[axis])];
+      result[row][column_of(axis)] = direction / map.scale + 0;  // adding zero turns -0 into 0
+      result[row][3] += direction * first;
+    }
+  }
+  return result;
+}
+
+Placement VolumeTrack::placement() const {
+  if (is_broken_) return {};
+  Placement placement = origin_->placement;
+  placement.affine = moved(placement.affine);
+  placement.qform = moved(placement.qform);
+  return placement;
+}
+
+void VolumeTrack::find_source_indices(int axis, std::span<Index> indices) const {
+  Index length = std::ssize(indices);
+  for (Index i = 0; i < length; ++i) indices[i] = i;
+  for (std::size_t number = steps_.size(); number-- > 0;) {
+    const Step& step = steps_[number];
+    if (step.source_axis != source_axes_[axis]) continue;
+    for (Index& index : indices) {
+      if (index >= 0) index = index_before(index, step.length, length, step.scale, step.offset);
+    }
+    length = step.length;
+  }
+}
+
+}  // namespace foveal
