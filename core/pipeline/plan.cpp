@@ -54,12 +54,14 @@ Plan::Plan(const PipelineDescription& description, const PlanOptions& options)
       on_error_(description.on_error) {
   if (batch_size_ < 1) throw UsageError("batch_size must be at least 1, but is {}", batch_size_);
   check_examples();
-  context_ = &choose_context(options.backend ? options.backend : description.backend);
+  context_ = options.context != nullptr
+                 ? options.context
+                 : &choose_context(options.backend ? options.backend : description.backend);
   for (std::size_t i = 0; i < graph_.steps.size(); ++i) {
     const Step& step = graph_.steps[i];
     Context* context = context_;
     try {
-      if (step.backend) context = &Context::of(*step.backend);
+      if (step.backend && *step.backend != context_->backend()) context = &Context::of(*step.backend);
       const std::string notice = step.op ? step.op->notice(*context) : "";
       if (!notice.empty()) notices_.push_back(fmt::format("{}: {}", step.where, notice));
     } catch (const std::invalid_argument& error) {
@@ -167,7 +169,7 @@ Index Plan::bytes_for(const Batches& sources) const {
 void Plan::execute_group(std::size_t number, Values& values) const {
   const Group& group = groups_[number];
   const Region region(group.name);
-  Batches outputs(group.outputs.size());
+  Batches outputs = select(values, group.outputs);
   try {
     run_op(*group.op, *group.context, select(values, group.inputs), outputs);
   } catch (const UsageError& error) {

@@ -8,6 +8,7 @@ namespace foveal {
 struct PlanOptions {
   bool fuse = true;
   std::optional<Backend> backend{};  // overrides the pipeline's, though not a step's own
+  Context* context = nullptr;        // in place of `backend`, as for a stream of the caller's
 };
 
 /// Steps that run as one op.
@@ -54,7 +55,8 @@ class Plan {
   /// Runs the ops. Gives the values that are results or that a writer reads; others are released on the way.
   Values execute(Batches sources) const;
 
-  /// Runs one group on `values`, and then releases what no later group or writer reads.
+  /// Runs one group on `values`, and then releases what no later group or writer reads. An output that
+  /// `values` holds already is the caller's memory for it.
   void execute_group(std::size_t number, Values& values) const;
 
   /// `sources` in their places among the values.
