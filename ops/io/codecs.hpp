@@ -10,8 +10,10 @@ namespace foveal {
 
 using Bytes = std::span<const std::uint8_t>;
 
-inline constexpr std::array<std::string_view, 5> image_extensions{".png", ".jpg", ".jpeg", ".jpe", ".jfif"};
-inline constexpr auto jpeg_extensions = std::span(image_extensions).subspan<1>();
+inline constexpr std::array<std::string_view, 7> image_extensions{".png",  ".jpg", ".jpeg", ".jpe",
+                                                                  ".jfif", ".tif", ".tiff"};
+inline constexpr auto jpeg_extensions = std::span(image_extensions).subspan<1, 4>();
+inline constexpr auto tiff_extensions = std::span(image_extensions).subspan<5>();
 
 enum class ReadColor : std::uint8_t { rgb, bgr, gray, unchanged };
 

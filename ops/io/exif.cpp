@@ -29,8 +29,8 @@ Tensor upright_view(Tensor stored, int orientation) {
         stored.as<std::byte>() + (stored.shape[axis] - 1) * stored.strides[axis] * size_of(stored.dtype);
     stored.strides[axis] = -stored.strides[axis];
   };
-  if (orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7) reverse(0);
-  if (orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8) reverse(1);
+  if (reverses_rows(orientation)) reverse(0);
+  if (reverses_columns(orientation)) reverse(1);
   if (orientation >= 5) {
     std::swap(stored.shape[0], stored.shape[1]);
     std::swap(stored.strides[0], stored.strides[1]);

@@ -26,19 +26,25 @@ InputFile::InputFile(const std::filesystem::path& file)
     close(descriptor_);
     throw InputError("is {}, not a file", S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
   }
-  remaining_ = status.st_size;
+  size_ = remaining_ = status.st_size;
 }
 
 InputFile::InputFile(const Source& source) : InputFile(source.file) {
   if (!source.member) return;
   if (source.member->bytes < 0)
     throw InputError("is a link or a sparse file within its archive; pack the file itself");
-  remaining_ = source.member->bytes;
-  if (lseek(descriptor_, source.member->offset, SEEK_SET) < 0)
-    throw InputError("cannot be read: {}", last_error());
+  start_ = source.member->offset;
+  size_ = source.member->bytes;
+  seek(0);
 }
 
 InputFile::~InputFile() { close(descriptor_); }
+
+void InputFile::seek(Index position) {
+  if (lseek(descriptor_, start_ + position, SEEK_SET) < 0)
+    throw InputError("cannot be read: {}", last_error());
+  remaining_ = size_ - position;
+}
 
 void InputFile::read(void* to, Index bytes) {
   for (Index done = 0; done < bytes;) {

@@ -1,4 +1,4 @@
-// A regular file or a member of an archive, read from start to end.
+// A regular file or a member of an archive.
 #pragma once
 
 #include <filesystem>
@@ -17,6 +17,11 @@ class InputFile {
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
 
+  Index size() const { return size_; }
+
+  /// Goes to a position from 0 to `size`.
+  void seek(Index position);
+
   /// The bytes not yet read.
   Index remaining() const { return remaining_; }
 
@@ -28,6 +33,8 @@ class InputFile {
 
  private:
   int descriptor_;
+  Index start_ = 0;  // of a member within its archive
+  Index size_ = 0;
   Index remaining_ = 0;
 };
 

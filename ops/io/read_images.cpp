@@ -1,4 +1,4 @@
-// read_images: JPEG and PNG files as upright HWC images.
+// read_images: JPEG, PNG and TIFF files as upright HWC images.
 #include "core/error.hpp"
 #include "core/registry.hpp"
 #include "ops/io/codecs.hpp"
@@ -6,6 +6,7 @@
 #include "ops/io/host_copy.hpp"
 #include "ops/io/input_file.hpp"
 #include "ops/io/list_sources.hpp"
+#include "ops/io/tiff.hpp"
 
 namespace foveal {
 namespace {
@@ -13,22 +14,20 @@ namespace {
 Schema schema() {
   return {
       .name = "read_images",
-      .summary = "Reads JPEG and PNG files.",
+      .summary = "Reads JPEG, PNG and TIFF files.",
       .details =
-          "A folder is searched for `.jpg`, `.jpeg`, `.jpe`, `.jfif` and `.png` files; a file's content "
-          "decides "
-          "how it is decoded. 16-bit PNG gives u16, and all else u8. Palettes and CMYK become RGB, and "
-          "depths "
-          "below 8 bits are scaled to 0..255. Gamma and colour profiles are not applied.\n\n"
+          "A folder is searched for `.jpg`, `.jpeg`, `.jpe`, `.jfif`, `.png`, `.tif` and `.tiff` files; a "
+          "file's content decides how it is decoded. 16-bit PNG gives u16, TIFF its own dtype, and all else "
+          "u8. "
+          "Palettes and CMYK become RGB, and depths below 8 bits are scaled to 0..255. Gamma and colour "
+          "profiles are not applied.\n\n"
           "`rgb` and `bgr` give 3 channels, and `gray` gives 1, the BT.601 luma; all three drop alpha "
           "without "
           "blending. `unchanged` gives grey, grey and alpha, RGB or RGBA, as each file has it, with a PNG's "
-          "transparent colour as alpha.\n\n"
-          "A file that is cut short or damaged is an unreadable input. With `strict: false`, a JPEG's "
-          "damaged "
-          "parts are filled in, and a PNG's chunk checksums are ignored.",
-      .outputs = {{"images", "u8 or u16, HWC"},
-                  {"sizes", "i32 [2]: the height and width of each image as given"}},
+          "transparent colour as alpha, or all channels of a TIFF.\n\n"
+          "A file that is cut short or damaged is an unreadable input. With `strict: false`, the "
+          "damaged parts of a JPEG or TIFF are filled in, and a PNG's chunk checksums are ignored.",
+      .outputs = {{"images", "HWC"}, {"sizes", "i32 [2]: the height and width of each image as given"}},
       .parameters = {input_path_parameter(),
                      {.name = "color",
                       .kind = Kind::word,
@@ -48,41 +47,67 @@ Schema schema() {
                       .help = "an image with more pixels is refused before it is decoded",
                       .fallback = DecodeOptions().max_pixels,
                       .least = 1,
-                      .most = 1e12}}};
+                      .most = 1e12},
+                     {.name = "page",
+                      .kind = Kind::integer,
+                      .help = "of a TIFF, from 0; without it, a file with several is unreadable",
+                      .least = 0},
+                     {.name = "level",
+                      .kind = Kind::integer,
+                      .help = "of a TIFF's pyramid; 0 is the largest",
+                      .fallback = 0,
+                      .least = 0}}};
 }
 
-StoredImage decode_file(const Source& source, const DecodeOptions& options, Context& context) {
+StoredImage decode_file(const Source& source, const DecodeOptions& options, const TiffChoice& choice,
+                        Context& context) {
   InputFile file(source);
   const Index size = file.remaining();
   if (size == 0) throw InputError("the file is empty");
   const std::string start = file.read_up_to(4);
+  if (is_tiff(start)) return {tiff_component().read_image(source, choice, options, context)};
   const bool is_jpeg = start.starts_with("\xFF\xD8\xFF");
-  if (!is_jpeg && start != "\x89PNG") throw InputError("is neither JPEG nor PNG; convert it to one of them");
+  if (!is_jpeg && start != "\x89PNG") throw InputError("is no JPEG, PNG or TIFF; convert it to one of them");
+  if (choice.level > 0 || choice.page > 0) throw InputError("is no TIFF, so it has only page 0 and level 0");
   const Buffer buffer = Context::of(Backend::serial).allocate(size);  // not a GPU's scarce pinned memory
   auto* const bytes = static_cast<std::uint8_t*>(buffer.get());
   file.read(std::copy(start.begin(), start.end(), bytes), file.remaining());
   return (is_jpeg ? decode_jpeg : decode_png)({bytes, bytes + size}, options, context);
 }
 
-class ReadImages : public Reader {
+std::vector<Sample> with_size(const Tensor& image, Context& context) {
+  const Tensor size = Tensor::allocate(context, Memory::host, DType::i32, {2});
+  for (const int axis : {0, 1}) size.as<std::int32_t>()[axis] = static_cast<std::int32_t>(image.shape[axis]);
+  return {{image}, {size}};
+}
+
+class ReadImages : public Reader, public DeferringReader {
  public:
   explicit ReadImages(const Parameters& parameters)
       : path_(parameters.text("path")),
         options_{.color = parameters.choice<ReadColor>("color"),
                  .exif = parameters.boolean("exif"),
                  .strict = parameters.boolean("strict"),
-                 .max_pixels = parameters.integer("max_pixels")} {}
+                 .max_pixels = parameters.integer("max_pixels")},
+        choice_{.level = parameters.integer("level")} {
+    if (parameters.has("page")) choice_.page = parameters.integer("page");
+  }
 
   Sources list() const override { return list_sources(path_, image_extensions); }
 
   std::vector<Sample> read(const Source& source, Context& context) const override {
-    const StoredImage stored = decode_file(source, options_, context);
+    const StoredImage stored = decode_file(source, options_, choice_, context);
     const Tensor image =
         dense_on_this_thread(context, upright_view(stored.pixels, exif_orientation(stored.exif)));
-    const Tensor size = Tensor::allocate(context, Memory::host, DType::i32, {2});
-    for (const int axis : {0, 1})
-      size.as<std::int32_t>()[axis] = static_cast<std::int32_t>(image.shape[axis]);
-    return {{image}, {size}};
+    return with_size(image, context);
+  }
+
+  std::vector<Sample> read_deferred(const Source& source, Context& context) const override {
+    if (!is_tiff(InputFile(source).read_up_to(4))) return read(source, context);
+    const auto open = [source, choice = choice_, options = options_] {
+      return tiff_component().open_image(source, choice, options);
+    };
+    return with_size(unread_image(open), context);
   }
 
   std::vector<std::vector<Tensor>> examples() const override {
@@ -90,7 +115,7 @@ class ReadImages : public Reader {
     for (Index channels = 1; channels <= 4; ++channels) {
       const Index fixed = options_.color == ReadColor::gray ? 1 : 3;
       if (options_.color != ReadColor::unchanged && channels != fixed) continue;
-      for (const DType dtype : {DType::u8, DType::u16}) {
+      for (const DType dtype : {DType::u8, DType::u16, DType::f32}) {
         for (const Dims& shape : {Dims{480, 640, channels}, Dims{4001, 3001, channels}}) {
           examples.push_back(
               {Tensor::describe(dtype, shape, Layout("HWC")), Tensor::describe(DType::i32, {2})});
@@ -103,6 +128,7 @@ class ReadImages : public Reader {
  private:
   std::filesystem::path path_;
   DecodeOptions options_;
+  TiffChoice choice_;
 };
 
 const bool registered = register_op<ReadImages>(schema());

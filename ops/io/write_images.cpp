@@ -1,4 +1,4 @@
-// write_images: one PNG or JPEG file for each sample.
+// write_images: one PNG, JPEG or TIFF file for each sample.
 #include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "core/registry.hpp"
@@ -6,6 +6,7 @@
 #include "ops/io/host_copy.hpp"
 #include "ops/io/list_sources.hpp"
 #include "ops/io/output_folder.hpp"
+#include "ops/io/tiff.hpp"
 
 namespace foveal {
 namespace {
@@ -15,20 +16,22 @@ namespace fs = std::filesystem;
 Schema schema() {
   return {
       .name = "write_images",
-      .summary = "Writes each sample as a PNG or JPEG file.",
+      .summary = "Writes each sample as a PNG, JPEG or TIFF file.",
       .details =
-          "The file is at the input's relative path. Without `format`, an input with a JPEG or PNG extension "
-          "keeps it, and any other gets `.png`. With `format`, the extension is `.png` or `.jpg`.\n\n"
+          "The file is at the input's relative path. Without `format`, an input with a JPEG, PNG or TIFF "
+          "extension "
+          "keeps it, and any other gets `.png`. With `format`, the extension is `.png`, `.jpg` or `.tif`.\n\n"
           "PNG takes u8 and u16 with 1 to 4 channels (grey, grey and alpha, RGB, RGBA), and is compressed "
-          "for speed. JPEG takes u8 with 1 or 3 channels, and is baseline with 4:2:0 chroma. Channels are "
-          "taken to be in RGB order. Other dtypes need a `cast` first. No EXIF data or colour profile is "
+          "for speed. JPEG takes u8 with 1 or 3 channels, and is baseline with 4:2:0 chroma. TIFF takes any "
+          "dtype but bf16 and any number of channels, and is uncompressed. Channels are "
+          "taken to be in RGB order. No EXIF data or colour profile is "
           "written.",
-      .inputs = {{"images", "u8 or u16; HWC, CHW or HW"}},
+      .inputs = {{"images", "HWC, CHW or HW"}},
       .parameters = {OutputFolder::parameter(),
                      {.name = "format",
                       .kind = Kind::word,
                       .help = "by default the input's, or png where the input is no image",
-                      .words = {"png", "jpeg", "jpg"}},
+                      .words = {"png", "jpeg", "jpg", "tiff", "tif"}},
                      {.name = "quality",
                       .kind = Kind::integer,
                       .help = "of a JPEG, on libjpeg's scale",
@@ -43,14 +46,19 @@ void check_image(const Tensor& image) {
   if (!layout.has('H') || !layout.has('W') || layout.has('N') || layout.has('D')) {
     throw UsageError("an image has the layout HWC, CHW or HW, not {}; write_npy takes any", layout.letters());
   }
+}
+
+void check_fits_png(const Tensor& image) {
   if (image.dtype != DType::u8 && image.dtype != DType::u16) {
     throw UsageError(
-        "an image is u8 or u16, not {}; `cast` it to u8 first, with `scale: 255` if it spans 0 to 1",
+        "an image is u8 or u16, not {}; `cast` it to u8 first, with `scale: 255` if it spans 0 to 1, or set "
+        "`format: tiff`",
         name_of(image.dtype));
   }
   if (image.size() == 0) throw UsageError("{} has no pixels to write", to_string(image));
   if (image.extent('C') > 4) {
-    throw UsageError("an image has 1 to 4 channels, not {}; write_npy takes any number", image.extent('C'));
+    throw UsageError("an image has 1 to 4 channels, not {}; `format: tiff` and write_npy take any number",
+                     image.extent('C'));
   }
 }
 
@@ -63,15 +71,20 @@ class WriteImages : public Writer {
  public:
   explicit WriteImages(const Parameters& parameters)
       : folder_(parameters), quality_(static_cast<int>(parameters.integer("quality"))) {
-    if (parameters.has("format")) extension_ = parameters.text("format") == "png" ? ".png" : ".jpg";
+    if (!parameters.has("format")) return;
+    const std::string& format = parameters.text("format");
+    extension_ = format == "png" ? ".png" : format.starts_with("tif") ? ".tif" : ".jpg";
   }
 
   std::optional<fs::path> destination(const Source& source) const override { return file_for(source); }
 
   void check(Inputs inputs) const override {
     const Tensor& image = inputs[0].tensor;
-    const bool is_jpeg = has_extension(file_for(source_of(inputs[0])), jpeg_extensions);
+    const fs::path file = file_for(source_of(inputs[0]));
+    const bool is_jpeg = has_extension(file, jpeg_extensions);
     check_image(image);
+    if (has_extension(file, tiff_extensions)) return tiff_component().check_fits_tiff(image);
+    check_fits_png(image);
     if (is_jpeg) check_fits_jpeg(image);
     const Index longest_side = is_jpeg ? 65500 : std::numeric_limits<std::int32_t>::max();
     if (std::max(image.extent('H'), image.extent('W')) > longest_side) {
@@ -88,8 +101,12 @@ class WriteImages : public Writer {
     view.strides = {image.stride('H'), image.stride('W'), image.stride('C')};
     const Tensor pixels = dense_on_this_thread(Context::of(Backend::serial), view);
     const fs::path file = file_for(source_of(inputs[0]));
-    write_file_atomically(
-        file, {has_extension(file, jpeg_extensions) ? encode_jpeg(pixels, quality_) : encode_png(pixels)});
+    if (has_extension(file, tiff_extensions)) {
+      tiff_component().write_image(file, pixels);
+    } else {
+      write_file_atomically(
+          file, {has_extension(file, jpeg_extensions) ? encode_jpeg(pixels, quality_) : encode_png(pixels)});
+    }
     return {};
   }
 

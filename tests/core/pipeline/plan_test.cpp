@@ -125,8 +125,8 @@ TEST(Plan, ReleasesWhatNothingReadsAnyMore) {
 }
 
 TEST(Plan, RefusesAStepThatNoFileCanSatisfy) {
-  EXPECT_THAT([] { Plan(toy_pipeline("- {op: read_images, path: x}\n" + add_one)); },
-              is_refused("p.yaml:4:3: step 2 (test_add): every input is not f32"));
+  EXPECT_THAT([] { Plan(toy_pipeline("- {op: read_images, path: x}\n- {op: cast, dtype: u8}\n" + add_one)); },
+              is_refused("p.yaml:5:3: step 3 (test_add): every input is not f32"));
   PipelineDescription pipeline = toy_pipeline(add_one);
   pipeline.batch_size = 0;
   EXPECT_THAT([&] { Plan{pipeline}; }, is_refused("batch_size must be at least 1"));

@@ -182,7 +182,7 @@ TEST_F(ReadImages, RefusesDamageUnlessToldOtherwise) {
 
 TEST_F(ReadImages, NamesWhatIsNoImage) {
   EXPECT_THAT([&] { read(""); }, is_unreadable("empty"));
-  EXPECT_THAT([&] { read("<html>Not found</html>"); }, is_unreadable("neither JPEG nor PNG"));
+  EXPECT_THAT([&] { read("<html>Not found</html>"); }, is_unreadable("no JPEG, PNG or TIFF"));
 }
 
 TEST_F(ReadImages, LimitsPixelsBeforeDecoding) {

@@ -1,0 +1,125 @@
+// Reads all pages of a file as one volume.
+#include "backends/strided_copy.hpp"
+#include "core/error.hpp"
+#include "ops/io/tiff/decoder.hpp"
+#include "ops/io/tiff/hyperstack.hpp"
+#include "ops/io/tiff/pages.hpp"
+#include "ops/io/tiff/parts.hpp"
+
+namespace foveal::tiff {
+namespace {
+
+using Axes = std::vector<Hyperstack::Axis>;
+
+// Leaves Z, which becomes D, and C. Time stands in for depth where there is none, and else counts channels.
+Axes settled_axes(Axes axes, Index pages) {
+  std::erase_if(axes, [](const Hyperstack::Axis& axis) { return axis.length == 1; });
+  double described = 1;
+  for (const Hyperstack::Axis& axis : axes) described *= static_cast<double>(axis.length);
+  if (axes.empty()) return {{'Z', pages}};
+  if (described != static_cast<double>(pages)) {
+    throw InputError("has {} pages, but describes a stack of {}; it may hold several series, or part of one",
+                     pages, described);
+  }
+  const bool has_depth = std::ranges::count(axes, 'Z', &Hyperstack::Axis::letter) > 0;
+  for (Hyperstack::Axis& axis : axes) {
+    if (axis.letter == 'T') axis.letter = has_depth ? 'C' : 'Z';
+  }
+  return axes;
+}
+
+// A page's place along the axes that have this letter, taken as one.
+Index place_along(char letter, const Axes& axes, Index page) {
+  Index place = 0;
+  Index stride = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); page /= axis->length, ++axis) {
+    if (axis->letter != letter) continue;
+    place += page % axis->length * stride;
+    stride *= axis->length;
+  }
+  return place;
+}
+
+// Where the first of `pages` starts, in a file that lists no other and has them end to end.
+Index start_of_unlisted(File& file, const Tensor& page, Index pages, Index listed) {
+  const std::uint64_t start = TIFFGetStrileOffset(file.get(), 0);
+  const auto size = static_cast<std::uint64_t>(file.bytes().size());
+  const bool is_plain = file.tag<std::uint16_t>(TIFFTAG_COMPRESSION, 1) == COMPRESSION_NONE &&
+                        TIFFIsTiled(file.get()) == 0 &&
+                        TIFFScanlineSize(file.get()) * page.shape[0] == page.bytes();
+  if (listed > 1 || !is_plain || start > size || static_cast<Index>(size - start) / page.bytes() < pages)
+    throw InputError("the file is cut short: it describes {} pages, but lists {}", pages, listed);
+  return static_cast<Index>(start);
+}
+
+void read_unlisted(File& file, Index offset, const Tensor& to) {
+  file.bytes().seek(offset);
+  file.bytes().read(to.data, to.bytes());
+  if (TIFFIsByteSwapped(file.get()) == 0) return;
+  if (size_of(to.dtype) == 2) TIFFSwabArrayOfShort(to.as<std::uint16_t>(), to.size());
+  if (size_of(to.dtype) == 4) TIFFSwabArrayOfLong(to.as<std::uint32_t>(), to.size());
+  if (size_of(to.dtype) == 8) TIFFSwabArrayOfLong8(to.as<std::uint64_t>(), to.size());
+}
+
+}  // namespace
+
+TiffStack read_stack(const Source& source, Index max_values, Context& context) {
+  File file(source);
+  const Hyperstack described = hyperstack_of(file);
+  const std::vector<Picture> pictures = pictures_in(file);
+  if (const std::string difference = difference_in_size(pictures); !difference.empty())
+    throw InputError("is no volume: its {}", difference);
+
+  const DecodeOptions options{.max_pixels = max_values};
+  const auto open_page = [&](Index number) {
+    return Decoder(file, pictures[number].page.offset, options, Values::stored);
+  };
+  const Tensor page = open_page(0).image();
+  const Index listed = std::ssize(pictures);
+  const Index pages = std::max(listed, described.pages_at_least);
+  if (page.size() > max_values / pages) {
+    throw InputError("has {} pages of {} values, above the limit of {} values in all", pages,
+                     to_string(page.shape), max_values);
+  }
+  const Index start = pages > listed ? start_of_unlisted(file, page, pages, listed) : 0;
+  const Axes axes = settled_axes(described.axes, pages);
+  const Index depth = place_along('Z', axes, pages - 1) + 1;
+  const Index samples = page.shape[2];
+  const Index channels = pages / depth * samples;
+  const Dims area{page.shape[0], page.shape[1]};
+  const Tensor voxels = channels == 1 ? Tensor::allocate(context, Memory::host, page.dtype,
+                                                         {depth, area[0], area[1]}, Layout("DHW"))
+                                      : Tensor::allocate(context, Memory::host, page.dtype,
+                                                         {channels, depth, area[0], area[1]}, Layout("CDHW"));
+
+  Context& serial = Context::of(Backend::serial);
+  Tensor pixels =
+      samples == 1 ? page : Tensor::allocate(serial, Memory::host, page.dtype, page.shape, page.layout);
+  for (Index number = 0; number < pages; ++number) {
+    const auto plane = [&](Index sample) {
+      const Index channel = place_along('C', axes, number) * samples + sample;
+      return voxels.as<std::byte>() +
+             (channel * depth + place_along('Z', axes, number)) * (page.bytes() / samples);
+    };
+    if (samples == 1) pixels.data = plane(0);
+    if (pages > listed) {
+      read_unlisted(file, start + number * page.bytes(), pixels);
+    } else {
+      Decoder decoder = open_page(number);
+      if (decoder.image().dtype != page.dtype || decoder.image().shape != page.shape) {
+        throw InputError("is no volume: its pages 0 and {} differ in dtype or channels, {} and {}", number,
+                         to_string(page), to_string(decoder.image()));
+      }
+      decoder.check_complete();
+      decoder.decode_all(pixels);
+    }
+    for (Index sample = 0; samples > 1 && sample < samples; ++sample) {
+      const StridedCopy copy{plane(sample), pixels.as<std::byte>() + sample * size_of(page.dtype), area,
+                             Dims{area[1] * samples, samples}};
+      copy_strided(serial, "foveal::rearrange", size_of(page.dtype), {&copy, 1});
+    }
+  }
+  return {voxels, described.spacing, described.unit};
+}
+
+}  // namespace foveal::tiff
