@@ -8,9 +8,9 @@
 namespace foveal {
 
 /// A job for for_each_item (backends/gpu_loops.hpp) that passes each N values of `from` through
-/// `Pack<Real, N> function(Pack<Real, N>)` into `to`, Real being RealOf<In>. It takes care of dtypes,
-/// alignment, wide accesses and the host's cache. `to` may be `from`.
-template <class In, class Out, int N, class Function>
+/// `Pack<Real, N> function(Pack<Real, N>)` into `to`. It takes care of dtypes, alignment, wide accesses and
+/// the host's cache. `to` may be `from`. Real may be an integer type that is also In and Out.
+template <class In, class Out, int N, class Function, class Real = RealOf<In>>
 struct MapItems {
   const In* from;
   Out* to;
@@ -57,7 +57,6 @@ struct MapItems {
   }
 
  private:
-  using Real = RealOf<In>;
   static constexpr int item_values = greater<int>(N, pack_bytes / sizeof(Out));
 
   template <class To, class From, int Count>
@@ -70,7 +69,13 @@ struct MapItems {
       for (int i = 0; i < N; ++i) group[i] = widen<Real>(values[first + i]);
       group = function(group);
       FOVEAL_UNROLL
-      for (int i = 0; i < N; ++i) results[first + i] = narrow<To>(group[i]);
+      for (int i = 0; i < N; ++i) {
+        if constexpr (std::is_same_v<To, Real>) {
+          results[first + i] = group[i];
+        } else {
+          results[first + i] = narrow<To>(group[i]);
+        }
+      }
     }
     return results;
   }

@@ -29,6 +29,7 @@ std::vector<Case> cases() {
   const auto planes = input(DType::f32, {32, 3, 640, 640}, "NCHW");
   const auto maps = input(DType::f16, {64, 112, 112, 64}, "NHWC");
   const auto volumes = input(DType::f16, {2, 96, 96, 96, 32}, "NDHWC");
+  const auto scan = input(DType::i16, {300, 512, 512}, "DHW");
   const auto boxes = input(DType::f32, {1 << 23, 4}, "");
   const auto head = input(DType::f32, {16, 255, 80, 80}, "NCHW");
   const Argument anchors{"anchors", Value::list({10, 13, 16, 30, 33, 23})};
@@ -38,6 +39,7 @@ std::vector<Case> cases() {
       {"box_convert", "to_ltwh", boxes, {{"from", "xyxy"}, {"to", "ltwh"}}},
       {"cast", "to_f16", planes, {{"dtype", "f16"}}},
       {"center_crop", "frames", frames, {{"size", 640}}},
+      {"clamp", "scan", scan, {{"min", -2}, {"max", 2}}},
       {"color", "to_bgr", frames, {{"to", "bgr"}}},
       {"color", "to_gray", frames, {{"to", "gray"}}},
       {"crop", "frames", frames, {{"start", 7}, {"size", Value::list({700, 1200})}}},
@@ -64,6 +66,7 @@ std::vector<Case> cases() {
       {"resize", "cubic", frames, {small, {"interpolation", "cubic"}}},
       {"resize", "linear", frames, {small}},
       {"resize", "nearest", frames, {small, {"interpolation", "nearest"}}},
+      {"resize", "scan", scan, {{"size", Value::list({375, 358, 358})}}},
       {"restore_boxes", "boxes", boxes},
       {"to_tensor", "frames", frames},
       {"transpose", "to_channels_last", planes, {{"layout", "NHWC"}}},

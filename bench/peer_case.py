@@ -9,7 +9,7 @@ import detection_data
 import torch
 from rows import Row
 
-DTYPES = {"u8": torch.uint8, "f16": torch.float16, "f32": torch.float32}
+DTYPES = {"u8": torch.uint8, "i16": torch.int16, "f16": torch.float16, "f32": torch.float32}
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Case:
         data = torch.empty(shape, dtype=DTYPES[self.row.dtype], device=self.device)
         flat = data.view(-1)
         # Drawing every value would take longer than all the timing.
-        draws = flat[:1_000_003].random_(256) if self.row.dtype == "u8" else flat[:1_000_003].normal_()
+        draws = flat[:1_000_003].normal_() if data.is_floating_point() else flat[:1_000_003].random_()
         for piece in flat.split(len(draws))[1:]:
             piece.copy_(draws[: len(piece)])
         return data

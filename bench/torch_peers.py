@@ -163,3 +163,23 @@ def classify(case: Case) -> Forms:
         return resized[:, :, top : top + 224, left : left + 224]
 
     return image_chain(case, geometry, lambda x: vision.center_crop(vision.resize(x, [256]), [224, 224]))
+
+
+def clamp(case: Case) -> Forms:
+    low, high = case.row.values["min"], case.row.values["max"]
+    out = torch.empty_like(case.batch)
+    yield from case.eager("PyTorch", "clamp", lambda x: torch.clamp(x, low, high, out=out))
+    yield from case.compiled("clamp", lambda x: x.clamp(low, high))
+
+
+def scan(case: Case) -> Forms:
+    """PyTorch resamples only floats. It is spared the rounding to i16 that follows in Foveal."""
+    depth, side = case.row.values["depth"], case.row.values["side"]
+    floats = torch.empty(case.batch.shape, device=case.device)
+
+    def windowed(x: Any) -> Any:
+        resized = functional.interpolate(x[None, None], (depth, side, side), mode="trilinear")
+        return resized.clamp_(-1000, 400).add_(300).mul_(1 / 400).to(case.result_dtype)
+
+    yield from case.eager("PyTorch", "interpolate", lambda x: windowed(floats.copy_(x)))
+    yield from case.compiled("interpolate", lambda x: windowed(x.float()))

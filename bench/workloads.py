@@ -62,6 +62,20 @@ def detection_rows(gpu: bool) -> list[Row]:
     ]
 
 
+def volume_rows(gpu: bool) -> list[Row]:
+    """Voxels of 1.25 x 0.7 x 0.7 mm go to 1 mm, to 1.5 mm, to twice their size, and to 0.8 of it."""
+    target = Target(floors=1.6) if gpu else Target(speedup=2, over="PyTorch")
+    scan = Row("scan.yaml", "i16", (300, 512, 512), "DHW", target=target)
+    sizes = ((375, 358), (250, 239), (150, 256), (375, 640))
+    rows = [
+        replace(scan, values={"dtype": dtype, "depth": depth, "side": side})
+        for dtype in (("f32", "f16") if gpu else ("f32",))
+        for depth, side in sizes
+    ]
+    window = replace(scan, job="clamp", values={"min": -1000, "max": 400}, target=Target(1.1 if gpu else 1.2))
+    return [*rows, window]
+
+
 def other_scales(letterbox: Row, gpu: bool) -> list[Row]:
     assert letterbox.target
     row = replace(letterbox, target=Target(1.6) if gpu else letterbox.target.relaxed(NEIGHBOUR_ALLOWANCE))
@@ -116,7 +130,8 @@ def neighbours(row: Row) -> Iterator[Row]:
 def all_rows(gpu: bool, with_neighbours: bool) -> list[Row]:
     kernels = kernel_rows(gpu)
     letterbox = next(row for row in kernels if row.stem == "letterbox")
-    rows = [*kernels, *other_scales(letterbox, gpu), *detection_rows(gpu), *small_rows(gpu)]
+    rows = [*kernels, *other_scales(letterbox, gpu), *volume_rows(gpu)]
+    rows += [*detection_rows(gpu), *small_rows(gpu)]
     if with_neighbours:
         rows += [neighbour for row in kernels for neighbour in neighbours(row)]
     return rows

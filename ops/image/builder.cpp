@@ -1,9 +1,12 @@
 #include "ops/image/builder.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <tuple>
+#include <functional>
 
 #include "core/error.hpp"
+#include "ops/volume/track.hpp"
 
 namespace foveal {
 namespace {
@@ -39,15 +42,17 @@ void move_axis(Axis& axis, int direction, Index shift, Index length) {
   axis.length = static_cast<int>(length);
 }
 
-// A pad may add nothing to a given sample, as center_crop's mostly does. The kernels are then spared it.
-bool has_border(const Axis& y, const Axis& x) {
-  return y.frames.content().length() < y.length || x.frames.content().length() < x.length;
+bool is_padded(const Axis& axis) { return axis.frames.content().length() < axis.length; }
+
+std::string to_text(Extent extent, std::string_view between) {
+  const std::string in_slice = fmt::format("{}{}{}", extent.y, between, extent.x);
+  return extent.z ? fmt::format("{}{}{}", *extent.z, between, in_slice) : in_slice;
 }
 
 void require_sides(Extent size) {
-  if (size.y > longest_side || size.x > longest_side) {
-    throw UsageError("an image of {}x{} is too large; a side has at most {} pixels", size.y, size.x,
-                     longest_side);
+  if (std::max({size.z.value_or(0), size.y, size.x}) > longest_side) {
+    throw UsageError("{} of {} is too large; a side has at most {} pixels", size.z ? "a volume" : "an image",
+                     to_text(size, "x"), longest_side);
   }
 }
 
@@ -78,7 +83,7 @@ std::array<Loop, 4> merged(std::array<Loop, 4> loops) {
 }
 
 // Adds `job` once for each step of `outer`, with `images` as its loop over images.
-void add_loops(ImageJob job, Loop images, Loop outer, int to_bytes, std::vector<ImageJob>& jobs) {
+void add_loops(ImageJob job, Loop images, Loop outer, int to_bytes, PooledVector<ImageJob>& jobs) {
   job.images = images.length;
   job.from_image_stride = images.from_stride;
   job.to_image_stride = images.to_stride;
@@ -89,9 +94,48 @@ void add_loops(ImageJob job, Loop images, Loop outer, int to_bytes, std::vector<
   }
 }
 
+// Where the slices from `first` on stop lying in the same pads, before the resampling and after it.
+int end_of_alike(const Axis& z, int first) {
+  Index end = z.length;
+  const auto stop_at = [&](Index edge) { end = edge > first ? std::min(end, edge) : end; };
+  for (int k = 0; k < z.frames.pads; ++k) {
+    for (const Index edge : {z.frames.spans[k].begin, z.frames.spans[k].end}) stop_at(edge);
+  }
+  for (int k = 0; k < z.source_frames.pads; ++k) {
+    for (const Index edge : {z.source_frames.spans[k].begin, z.source_frames.spans[k].end})
+      stop_at(z.direction > 0 ? edge - z.origin : z.origin - edge + 1);
+  }
+  return static_cast<int>(end);
+}
+
+// Slices that are not blended with each other are images. Those in a pad along D have no content.
+void add_slices(const VolumeJob& volume, Loop images, int to_bytes, PooledVector<ImageJob>& jobs) {
+  const Axis& z = volume.z;
+  for (int first = 0, end = 0; first < z.length; first = end) {
+    end = end_of_alike(z, first);
+    ImageJob job = volume.slices;
+    job.to = static_cast<std::byte*>(job.to) + first * z.to_stride * to_bytes;
+    Loop slices{end - first, z.from_stride * z.direction, z.to_stride};
+    if (const int layer = z.frames.layer(first); layer == 0) {
+      job.from_offset += z.resampled(first) * z.from_stride;
+      job.y.source_frames = in_slice(job.y.source_frames, z.source_frames.layer(z.resampled(first)));
+      if (!is_padded(job.y) && !is_padded(job.x)) job.y.frames.pads = job.x.frames.pads = 0;
+    } else {
+      // A kernel that reads before it looks at the border finds one row of the content, if there is any.
+      job.from_offset += z.resampled(z.frames.content().begin) * z.from_stride +
+                         job.y.resampled(job.y.frames.content().begin) * job.y.from_stride;
+      slices.from_stride = job.y.from_stride = 0;
+      job.y.frames = in_slice(job.y.frames, layer);
+      if (!volume.has_content()) job.x.frames = in_slice(job.x.frames, layer);
+    }
+    const auto loops = merged({slices, images, Loop{}, Loop{}});
+    add_loops(job, loops[0], loops[1], to_bytes, jobs);
+  }
+}
+
 // A view is only a loop nest, so its rows are made as long as a job's may be.
 void add_view(const ImageJob& job, const std::array<Loop, 4>& loops, Index channels, int to_bytes,
-              std::vector<ImageJob>& jobs) {
+              PooledVector<ImageJob>& jobs) {
   const Loop columns =
       loops[0].length == 1 ? Loop{1, 1, job.to_channel_stride == 1 ? channels : 1} : loops[0];
   const Index most_columns = std::max<Index>(longest_side / 2 / channels / 64 * 64, 1);
@@ -112,6 +156,11 @@ void add_view(const ImageJob& job, const std::array<Loop, 4>& loops, Index chann
 
 }  // namespace
 
+void note_changed_values(const Tensor& tensor, Geometry& geometry) {
+  if (geometry.box_format) geometry.lost = "a step shifted, scaled or saturated them";
+  if (tensor.shape == Dims{2}) geometry.lost = "a step shifted, scaled or saturated the image's size";
+}
+
 ImageBuilder::ImageBuilder(const Sample& input)
     : input_(input),
       now_{.dtype = input.tensor.dtype,
@@ -129,92 +178,97 @@ ImageBuilder::ImageBuilder(const Sample& input, ValuePlan* values, std::optional
   values_ = values;
   follows_pixels_ = true;
   image_ = image;
-  y_ = whole_axis(input.tensor.extent('H'), input.tensor.stride('H'));
-  x_ = whole_axis(input.tensor.extent('W'), input.tensor.stride('W'));
+  for (const char letter : {'D', 'H', 'W'})
+    axis(letter) = whole_axis(input.tensor.extent(letter), input.tensor.stride(letter));
   image_stride_ = input.tensor.stride('N');
-  depth_stride_ = input.tensor.stride('D');
   lane_stride_ = input.tensor.stride('C');
 }
 
-Extent ImageBuilder::size() const {
+Extent ImageBuilder::size(bool with_depth) const {
   if (!now_.layout.has('H') || !now_.layout.has('W')) {
     throw UsageError("it needs a layout with H and W, such as HWC or NCHW, but {} is {}", input_.name(),
                      to_string(now_));
   }
-  const Extent size{now_.extent('H'), now_.extent('W')};
+  if (with_depth && !now_.layout.has('D')) {
+    throw UsageError(
+        "[D, H, W] needs a layout with D, such as DHW or NCDHW, but {} is {}; an image takes [H, W]",
+        input_.name(), to_string(now_));
+  }
+  Extent size{now_.extent('H'), now_.extent('W')};
+  if (now_.layout.has('D')) size.z = now_.extent('D');
   require_sides(size);
+  if (!with_depth) size.z.reset();
   return size;
 }
 
 void ImageBuilder::flip(char letter) {
   const Index extent = now_.extent(letter);
-  if (letter == 'H' || letter == 'W') {
+  if (letter != 'N' && letter != 'C') {
     geometry_.add_step(letter, extent, -1, static_cast<double>(extent));
-    geometry_.only_resized = false;
+    if (letter != 'D') geometry_.only_resized = false;
     if (follows_pixels_) move_axis(axis(letter), -1, axis(letter).length, axis(letter).length);
     return;
   }
   if (letter == 'C' && values_ != nullptr) values_->reverse_channels();
   if (letter == 'C' && mixed_) return;
   if (letter == 'N' && image_) image_ = extent - 1 - *image_;
-  Index& stride = letter == 'C' ? lane_stride_ : (letter == 'N' ? image_stride_ : depth_stride_);
+  Index& stride = letter == 'C' ? lane_stride_ : image_stride_;
   offset_ += (extent - 1) * stride;
   stride = -stride;
 }
 
 void ImageBuilder::crop(Extent start, Extent size) {
-  const Extent whole = this->size();
-  if (start.y + size.y > whole.y || start.x + size.x > whole.x) {
-    throw UsageError("a crop of {}x{} from ({}, {}) does not fit {}, which is {}x{} here", size.y, size.x,
-                     start.y, start.x, input_.name(), whole.y, whole.x);
-  }
-  for (const auto& [letter, first, count] :
-       {std::tuple{'H', start.y, size.y}, std::tuple{'W', start.x, size.x}}) {
-    geometry_.add_step(letter, length(letter), 1, static_cast<double>(-first));
-    length(letter) = count;
-    if (follows_pixels_) move_axis(axis(letter), 1, -first, count);
+  const Extent whole = this->size(size.z.has_value());
+  for (const char letter : size.letters()) {
+    if (start[letter] + size[letter] > whole[letter]) {
+      throw UsageError("a crop of {} from ({}) does not fit {}, which is {} here", to_text(size, "x"),
+                       to_text(start, ", "), input_.name(), to_text(whole, "x"));
+    }
+    geometry_.add_step(letter, length(letter), 1, static_cast<double>(-start[letter]));
+    length(letter) = size[letter];
+    if (follows_pixels_) move_axis(axis(letter), 1, -start[letter], size[letter]);
   }
   geometry_.only_resized = false;
 }
 
 void ImageBuilder::pad(Extent before, Extent after, std::span<const double> fill) {
-  const Extent whole = size();
-  require_sides({before.y + whole.y + after.y, before.x + whole.x + after.x});
+  const Extent padded = by_axis(std::plus(), by_axis(std::plus(), before, size(before.z.has_value())), after);
+  require_sides(padded);
   require_per_channel("fill", fill);
   if (values_ != nullptr) values_->add_pad(fill);
-  for (const auto& [letter, first, last] :
-       {std::tuple{'H', before.y, after.y}, std::tuple{'W', before.x, after.x}}) {
-    Index& extent = length(letter);
-    geometry_.add_step(letter, extent, 1, static_cast<double>(first));
-    extent += first + last;
-    if (!follows_pixels_) continue;
-    Axis& padded = axis(letter);
-    padded.frames.spans[padded.frames.pads++] = {0, padded.length};
-    move_axis(padded, 1, first, extent);
+  if (follows_pixels_) {
+    for (Axis* own : {&z_, &y_, &x_}) own->frames.spans[own->frames.pads++] = {0, own->length};
+  }
+  for (const char letter : padded.letters()) {
+    geometry_.add_step(letter, length(letter), 1, static_cast<double>(before[letter]));
+    length(letter) = padded[letter];
+    if (follows_pixels_) move_axis(axis(letter), 1, before[letter], padded[letter]);
   }
   geometry_.only_resized = false;
 }
 
 void ImageBuilder::resize(Extent size, Filtering filtering) {
-  this->size();
+  resamples_depth_ = size.z.has_value();
+  this->size(resamples_depth_);
   require_sides(size);
+  if (is_label_map(geometry_)) filtering = {Interpolation::nearest, false};
   const bool antialias = filtering.antialias && (filtering.interpolation == Interpolation::linear ||
                                                  filtering.interpolation == Interpolation::cubic);
-  if (values_ != nullptr) values_->add_resampling(filtering.interpolation, antialias);
-  offset_ = view_offset();
-  if (!has_border(y_, x_)) y_.frames.pads = x_.frames.pads = 0;
-  for (const auto& [letter, wanted] : {std::pair{'H', size.y}, std::pair{'W', size.x}}) {
+  if (values_ != nullptr) values_->add_resampling(filtering.interpolation, antialias, resamples_depth_);
+  for (const char letter : size.letters()) {
     Index& extent = length(letter);
-    const auto from = static_cast<int>(extent);
-    if (from > 0) {
-      geometry_.add_step(letter, from, static_cast<double>(wanted) / from, 0);
-      extent = wanted;
-    }
-    if (!follows_pixels_) continue;
+    if (extent == 0) continue;
+    geometry_.add_step(letter, extent, static_cast<double>(size[letter]) / static_cast<double>(extent), 0);
+    extent = size[letter];
+  }
+  if (!follows_pixels_) return;
+  offset_ = view_offset();
+  if (!has_border()) z_.frames.pads = y_.frames.pads = x_.frames.pads = 0;
+  for (const char letter : {'D', 'H', 'W'}) {
     Axis& resampled = axis(letter);
+    const int from = std::exchange(resampled.length, static_cast<int>(now_.extent(letter)));
     resampled.source_frames = resampled.frames;
     resampled.from_stride *= resampled.direction;
-    resampled.length = static_cast<int>(extent);
     resampled.frames = {{{0, resampled.length}}};
     resampled.origin = 0;
     resampled.direction = 1;
@@ -234,11 +288,16 @@ void ImageBuilder::compute(std::span<const double> shift, std::span<const double
   const auto all_are = [](std::span<const double> list, double value) {
     return std::ranges::count(list, value) == std::ssize(list);
   };
-  if (!(all_are(shift, 0) && all_are(scale, 1) && size_of(to) > 1)) {
-    if (geometry_.box_format) geometry_.lost = "a step shifted, scaled or saturated them";
-    if (now_.shape == Dims{2}) geometry_.lost = "a step shifted, scaled or saturated the image's size";
-  }
+  const bool only_casts = all_are(shift, 0) && all_are(scale, 1);
+  if (!only_casts) require_intensities(input_);
+  if (!only_casts || size_of(to) == 1) note_changed_values(now_, geometry_);
   now_.dtype = to;
+}
+
+void ImageBuilder::clamp(std::span<const double> low, std::span<const double> high) {
+  require_intensities(input_);
+  if (values_ != nullptr) values_->add_clamp(low, high);
+  note_changed_values(now_, geometry_);
 }
 
 void ImageBuilder::require_per_channel(std::string_view name, std::span<const double> list) const {
@@ -260,27 +319,32 @@ void ImageBuilder::repeat_channel(int channels) {
 }
 
 void ImageBuilder::mix_to_gray() {
+  require_intensities(input_);
   if (values_ != nullptr) values_->mix_to_gray();
   mixed_ = true;
   length('C') = 1;
 }
 
+// A pad may add nothing to a given sample, as center_crop's mostly does. The kernels are then spared it.
+bool ImageBuilder::has_border() const { return is_padded(z_) || is_padded(y_) || is_padded(x_); }
+
 bool ImageBuilder::is_view() const {
-  return y_.filter.is_identity() && x_.filter.is_identity() && x_.source_frames.pads == 0 &&
-         !has_border(y_, x_);
+  return !resamples_depth_ && y_.filter.is_identity() && x_.filter.is_identity() &&
+         x_.source_frames.pads == 0 && !has_border();
 }
 
 Index ImageBuilder::view_stride(char letter) const {
   switch (letter) {
     case 'N': return image_stride_;
-    case 'D': return depth_stride_;
+    case 'D': return z_.from_stride * z_.direction;
     case 'C': return lane_stride_;
     case 'H': return y_.from_stride * y_.direction;
     default: return x_.from_stride * x_.direction;
   }
 }
 
-void ImageBuilder::add_jobs(const Tensor& output, std::vector<ImageJob>& jobs) const {
+void ImageBuilder::add_jobs(const Tensor& output, PooledVector<ImageJob>& jobs,
+                            PooledVector<VolumeJob>& volumes) const {
   if (output.size() == 0) return;
   const int to_bytes = size_of(output.dtype);
   const auto loop = [&](char letter) {
@@ -303,9 +367,14 @@ void ImageBuilder::add_jobs(const Tensor& output, std::vector<ImageJob>& jobs) c
   job.y.to_stride = output.stride('H');
   job.x = x_;
   job.x.to_stride = output.stride('W');
-  if (!has_border(y_, x_)) job.y.frames.pads = job.x.frames.pads = 0;
-  const auto loops = merged({loop('D'), images, Loop{}, Loop{}});
-  add_loops(job, loops[0], loops[1], to_bytes, jobs);
+  VolumeJob volume{job, z_};
+  volume.z.to_stride = output.stride('D');
+  if (!resamples_depth_) return add_slices(volume, images, to_bytes, jobs);
+  if (!has_border()) volume.z.frames.pads = volume.slices.y.frames.pads = volume.slices.x.frames.pads = 0;
+  volume.slices.images = images.length;
+  volume.slices.from_image_stride = images.from_stride;
+  volume.slices.to_image_stride = images.to_stride;
+  volumes.push_back(volume);
 }
 
 std::optional<StridedCopy> ImageBuilder::as_copy(const Tensor& output) const {

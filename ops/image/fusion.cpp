@@ -32,8 +32,8 @@ class Chain : public ImageOp {
     // The kernel knows axes by their letters, so it cannot flip those of a bare array, nor one longer than
     // any image.
     const auto fits = [](const Sample& sample) {
-      return !sample.tensor.layout.empty() &&
-             std::max(sample.tensor.extent('H'), sample.tensor.extent('W')) <= longest_side;
+      return !sample.tensor.layout.empty() && std::max({sample.tensor.extent('D'), sample.tensor.extent('H'),
+                                                        sample.tensor.extent('W')}) <= longest_side;
     };
     if (!traits_.moves_values || std::all_of(inputs[0].begin(), inputs[0].end(), fits))
       return ImageOp::run(context, inputs, outputs);

@@ -16,17 +16,32 @@ bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const 
 }
 
 template <class Real>
-void launch(Context& context, const ValuePlan& values, std::span<const ImageJob> jobs) {
+bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const VolumeJob> jobs) {
+  if constexpr (std::is_same_v<Real, float>) {
+    return run_volumes_on_gpu(context, program, jobs);
+  } else {
+    return false;
+  }
+}
+
+// One of the lists is empty.
+template <class Real>
+void launch(Context& context, const ValuePlan& values, std::span<const ImageJob> jobs,
+            std::span<const VolumeJob> volumes) {
   ValuePlan::Tables<Real> tables;
   const Program<Real> program = values.program(context, tables);
-  const bool launched =
-      context.is_gpu() ? run_on_gpu(context, program, jobs) : run_image_on_host(context, program, jobs);
-  if (!launched) run_image_by_elements(context, program, jobs);
+  if (volumes.empty()) {
+    if (!(context.is_gpu() ? run_on_gpu(context, program, jobs) : run_image_on_host(context, program, jobs)))
+      run_image_by_elements(context, program, jobs);
+  } else if (!(context.is_gpu() ? run_on_gpu(context, program, volumes)
+                                : run_volumes_on_host(context, program, volumes))) {
+    run_volumes_by_elements(context, program, volumes);
+  }
 }
 
 // Makes one job of all, if they are the same but for evenly spaced addresses, as frames of one size are. A
 // lone job needs no table on a GPU, and on the host its images share their weights.
-void merge_if_uniform(std::vector<ImageJob>& jobs, int from_bytes, int to_bytes) {
+void merge_if_uniform(PooledVector<ImageJob>& jobs, int from_bytes, int to_bytes) {
   if (jobs.size() < 2) return;
   const auto apart = [](const void* a, const void* b) {
     return reinterpret_cast<std::intptr_t>(b) - reinterpret_cast<std::intptr_t>(a);
@@ -73,8 +88,9 @@ void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<con
   const Tensor& first = inputs[0][0].tensor;
   const bool is_random = traits().is_random;
   ValuePlan values(first.dtype, static_cast<int>(first.extent('C')));
-  std::vector<ImageJob> jobs;
-  std::vector<StridedCopy> copies;
+  PooledVector<ImageJob> jobs;
+  PooledVector<VolumeJob> volumes;
+  PooledVector<StridedCopy> copies;
   jobs.reserve(inputs[0].size());
   bool only_copies = !splits_or_joins_pixels(first, outputs[0][0].tensor);
   bool can_repeat = false;  // the last job, for another sample of its size
@@ -95,7 +111,7 @@ void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<con
       ImageBuilder image(input, i == 0 && part == 0 ? &values : nullptr,
                          parts > 1 ? std::optional(part) : std::nullopt);
       apply(image);
-      image.add_jobs(output, jobs);
+      image.add_jobs(output, jobs, volumes);
       const auto copy = only_copies && values.only_moves() ? image.as_copy(output) : std::nullopt;
       only_copies = copy.has_value();
       if (copy) copies.push_back(*copy);
@@ -105,7 +121,8 @@ void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<con
 
   if (only_copies) return copy_strided(context, image_label, size_of(first.dtype), copies);
   merge_if_uniform(jobs, size_of(first.dtype), size_of(outputs[0][0].tensor.dtype));
-  values.needs_doubles() ? launch<double>(context, values, jobs) : launch<float>(context, values, jobs);
+  values.needs_doubles() ? launch<double>(context, values, jobs, volumes)
+                         : launch<float>(context, values, jobs, volumes);
 }
 
 }  // namespace foveal

@@ -23,6 +23,16 @@ Extent extent_of(const Parameters& parameters, std::string_view name) {
   return {list.front().as<Index>(), list.back().as<Index>()};
 }
 
+Extent volume_extent_of(const Parameters& parameters, std::string_view name, bool one_has_depth) {
+  const Value::List& list = parameters.list(name);
+  if (list.empty() || list.size() > 3)
+    throw ParameterError(name, "{} must be {}, but has {} values", name, volume_size_help, list.size());
+  if (list.size() == 3) return {list[1].as<Index>(), list[2].as<Index>(), list[0].as<Index>()};
+  Extent extent = extent_of(parameters, name);
+  if (list.size() == 1 && one_has_depth) extent.z = extent.y;
+  return extent;
+}
+
 Parameter fill_parameter(double fallback) {
   return {.name = "fill",
           .kind = Kind::real,

@@ -12,6 +12,12 @@ Parameter extent_parameter(std::string name, std::string help, Index least, bool
 /// [H, W], or one number for both. Throws ParameterError.
 Extent extent_of(const Parameters& parameters, std::string_view name);
 
+/// The same, or [D, H, W]. One number is for D too if `one_has_depth`.
+Extent volume_extent_of(const Parameters& parameters, std::string_view name, bool one_has_depth = false);
+
+/// The help of a size that volume_extent_of reads.
+inline constexpr const char* volume_size_help = "[H, W], one number for both, or [D, H, W]";
+
 Parameter fill_parameter(double fallback);
 Parameter seed_parameter();
 

@@ -110,7 +110,7 @@ class RandomFlip : public ImageOp {
         throw UsageError("it needs a layout with {}, but {} is {}", letter, image.input().name(),
                          to_string(image.tensor()));
       }
-      if (letter != 'D' && image.tensor().extent(letter) > longest_side)
+      if (image.tensor().extent(letter) > longest_side)
         throw UsageError("{} has more than {} pixels", letter, longest_side);
       if (Draws(image, seed_, {&letter, 1}).real(0, 1) < probability_) image.flip(letter);
     }

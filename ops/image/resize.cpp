@@ -1,10 +1,12 @@
-// resize and letterbox: resample an image to another size.
+// resize and letterbox: resample an image or a volume to another size.
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.hpp"
 #include "core/registry.hpp"
 #include "ops/image/image_op.hpp"
 #include "ops/image/parameters.hpp"
+#include "ops/volume/track.hpp"
 
 namespace foveal {
 namespace {
@@ -14,16 +16,23 @@ Schema resize_schema() {
     return Parameter{.name = name, .kind = Kind::integer, .help = help, .least = 1, .most = longest_side};
   };
   return {.name = "resize",
-          .summary = "Resamples an image to another size.",
+          .summary = "Resamples an image or a volume to another size.",
           .details =
-              "Give one of `size`, `shorter_side` and `longer_side`. Sides never fall below 1. "
+              "Give one of `size`, `shorter_side`, `longer_side` and `spacing`. Sides never fall below 1. "
+              "Without a value for D, each slice of a volume is resized as an image. "
               "[Images](images.md) defines the filters.",
           .inputs = image_input(),
           .outputs = image_output("the same dtype and layout"),
-          .parameters = with_filtering(
-              {extent_parameter("size", "[H, W], or one number for both", 1, false),
-               side("shorter_side", "keeps the aspect; the other side is truncated"),
-               side("longer_side", "keeps the aspect; the other side is rounded half to even")})};
+          .parameters =
+              with_filtering({extent_parameter("size", volume_size_help, 1, false),
+                              side("shorter_side", "keeps the aspect; the other side is truncated"),
+                              side("longer_side", "keeps the aspect; the other side is rounded half to even"),
+                              {.name = "spacing",
+                               .kind = Kind::real,
+                               .nesting = Nesting::list,
+                               .help = "of voxels, in the file's unit: [D, H, W], one number for all three, "
+                                       "or [H, W]; each side is rounded half to even",
+                               .least = 0}})};
 }
 
 Schema letterbox_schema() {
@@ -53,16 +62,23 @@ Extent fitted(Extent image, Extent box) {
 class Resize : public ImageOp {
  public:
   explicit Resize(const Parameters& parameters) : filtering_(filtering_of(parameters)) {
-    const auto names = {"size", "shorter_side", "longer_side"};
+    const auto names = {"size", "shorter_side", "longer_side", "spacing"};
     if (std::ranges::count_if(names, [&](const char* name) { return parameters.has(name); }) != 1) {
-      throw UsageError("give exactly one of size, shorter_side and longer_side");
+      throw UsageError("give exactly one of size, shorter_side, longer_side and spacing");
     }
-    if (parameters.has("size")) size_ = extent_of(parameters, "size");
+    if (parameters.has("size")) size_ = volume_extent_of(parameters, "size");
     if (parameters.has("shorter_side")) shorter_side_ = parameters.integer("shorter_side");
     if (parameters.has("longer_side")) longer_side_ = parameters.integer("longer_side");
+    if (!parameters.has("spacing")) return;
+    spacing_ = parameters.reals("spacing");
+    if (spacing_.empty() || spacing_.size() > 3 || std::ranges::min(spacing_) == 0)
+      throw ParameterError("spacing", "spacing must be one number, [H, W] or [D, H, W], all above 0");
+    if (spacing_.size() == 1) spacing_.resize(3, spacing_[0]);
   }
 
-  void apply(ImageBuilder& image) const override { image.resize(size_for(image.size()), filtering_); }
+  void apply(ImageBuilder& image) const override {
+    image.resize(spacing_.empty() ? size_for(image.size()) : size_at_spacing(image), filtering_);
+  }
 
   ImageTraits traits() const override { return {.resamples = true}; }
 
@@ -74,7 +90,27 @@ class Resize : public ImageOp {
     return shorter == 0 ? now : Extent{now.y * shorter_side_ / shorter, now.x * shorter_side_ / shorter};
   }
 
+  Extent size_at_spacing(const ImageBuilder& image) const {
+    const Extent now = image.size(spacing_.size() == 3);
+    const auto present = spacing_of(image.geometry());
+    if (!present) {
+      throw UsageError("the spacing of {} is not known; give read_volumes a `spacing`, or resize to a `size`",
+                       image.input().name());
+    }
+    const auto side = [&](Index length, std::size_t axis) {
+      const double wanted = spacing_[axis + spacing_.size() - 3];
+      const double voxels = std::rint(static_cast<double>(length) * (*present)[axis] / wanted);
+      if (!(voxels <= longest_side)) {
+        throw UsageError("from a spacing of {} to {}, a side of {} would have more than {} voxels",
+                         (*present)[axis], wanted, image.input().name(), longest_side);
+      }
+      return std::max<Index>(static_cast<Index>(voxels), 1);
+    };
+    return {side(now.y, 1), side(now.x, 2), now.z ? std::optional(side(*now.z, 0)) : std::nullopt};
+  }
+
   Filtering filtering_;
+  std::vector<double> spacing_;
   Extent size_{};
   Index shorter_side_ = 0;
   Index longer_side_ = 0;

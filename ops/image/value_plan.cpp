@@ -9,9 +9,9 @@ namespace {
 
 double at_channel(std::span<const double> list, int channel) { return list[list.size() == 1 ? 0 : channel]; }
 
-bool only_rounds(const std::vector<ValueStep<double>>& step) {
+bool only_rounds(const PooledVector<ValueStep<double>>& step) {
   return std::all_of(step.begin(), step.end(),
-                     [](const auto& own) { return own.shift == 0 && own.scale == 1; });
+                     [](const auto& own) { return !own.clamps && own.shift == 0 && own.scale == 1; });
 }
 
 }  // namespace
@@ -28,11 +28,21 @@ void ValuePlan::add_step(std::span<const double> shift, std::span<const double> 
   const DType rounds_to = in_float && to == DType::f32 ? DType::f64 : to;
   Step step(channels_);
   for (int channel = 0; channel < channels_; ++channel) {
-    step[channel] = {at_channel(shift, channel), at_channel(scale, channel), rounds_to, in_float};
+    step[channel] = {at_channel(shift, channel), at_channel(scale, channel), rounds_to, in_float, false};
   }
   if (to != dtype_ || !only_rounds(step)) append(step);
   wide_ = wide_ || !in_float;
   dtype_ = to;
+}
+
+// With bounds that the dtype holds, no result needs rounding.
+void ValuePlan::add_clamp(std::span<const double> low, std::span<const double> high) {
+  Step step(channels_);
+  for (int channel = 0; channel < channels_; ++channel) {
+    step[channel] = {round_to(dtype_, at_channel(low, channel)), round_to(dtype_, at_channel(high, channel)),
+                     DType::f64, false, true};
+  }
+  append(step);
 }
 
 void ValuePlan::add_pad(std::span<const double> fill) {
@@ -41,12 +51,13 @@ void ValuePlan::add_pad(std::span<const double> fill) {
     own[channel] = round_to(dtype_, at_channel(fill, channel));
 }
 
-void ValuePlan::add_resampling(Interpolation interpolation, bool antialias) {
+void ValuePlan::add_resampling(Interpolation interpolation, bool antialias, bool along_depth) {
   source_fills_ = std::exchange(fills_, {});
   blends_ = interpolation != Interpolation::nearest;
   rounds_between_passes_ = antialias && !is_float(dtype_);
-  if (blends_ && dtype_ != DType::u8 && dtype_ != DType::f32)
-    append(Step(channels_, {0, 1, dtype_, !needs_double(dtype_)}));
+  const bool in_fixed_point = dtype_ == DType::u8 && !along_depth;
+  if (blends_ && !in_fixed_point && dtype_ != DType::f32)
+    append(Step(channels_, {0, 1, dtype_, !needs_double(dtype_), false}));
 }
 
 template <class Change>
@@ -76,7 +87,17 @@ void ValuePlan::mix_to_gray() {
     for (int lane = 0; lane < 3; ++lane) gray = add_to_gray(gray, lane, fill[lane], mixes_in_float_);
     fill = {gray};
   }
-  append({{0, 1, dtype_ == DType::f32 ? DType::f64 : dtype_, mixes_in_float_}});
+  append({{0, 1, dtype_ == DType::f32 ? DType::f64 : dtype_, mixes_in_float_, false}});
+}
+
+bool ValuePlan::is_window(std::size_t count) const {
+  const auto is_next = [&](std::size_t i, bool clamps) {
+    const bool is_stored = i + 1 == steps_.size() && steps_[i][0].rounds_to == dtype_;
+    return steps_[i][0].clamps == clamps && (!steps_[i][0].rounds() || is_stored);
+  };
+  std::size_t next = count > 0 && steps_[0][0].rounds_to == from_ && only_rounds(steps_[0]) ? 1 : 0;
+  for (const bool clamps : {false, true, false}) next += next < count && is_next(next, clamps) ? 1 : 0;
+  return next == count && !mixes_;
 }
 
 template <class Real>
@@ -94,6 +115,7 @@ Program<Real> ValuePlan::program(Context& context, Tables<Real>& tables) const {
       step.scale = static_cast<Real>(own.scale);
       step.rounds_to = ends_in_step && i + 1 == steps_.size() ? DType::f64 : own.rounds_to;
       step.in_float = own.in_float;
+      step.clamps = own.clamps;
     }
   }
 
@@ -113,6 +135,8 @@ Program<Real> ValuePlan::program(Context& context, Tables<Real>& tables) const {
           .rounds_between_passes = rounds_between_passes_,
           .rounds = std::any_of(tables.steps.begin(), tables.steps.end(),
                                 [](const auto& step) { return step.rounds(); }),
+          .clamps = std::ranges::any_of(tables.steps, &ValueStep<Real>::clamps),
+          .is_window = is_window(count),
           .mixes = mixes_,
           .mixes_in_float = mixes_in_float_,
           .lanes = lanes,

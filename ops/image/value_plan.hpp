@@ -1,8 +1,7 @@
 // Collects what a chain of image steps does to values, and turns it into the kernels' Program.
 #pragma once
 
-#include <vector>
-
+#include "backends/recycling.hpp"
 #include "ops/image/kernel/job.hpp"
 
 namespace foveal {
@@ -15,10 +14,11 @@ class ValuePlan {
 
   /// (value - shift) * scale, stored as `to`.
   void add_step(std::span<const double> shift, std::span<const double> scale, DType to);
+  void add_clamp(std::span<const double> low, std::span<const double> high);
   void add_pad(std::span<const double> fill);
 
   /// The pads so far come before the resampling. No value step may.
-  void add_resampling(Interpolation interpolation, bool antialias);
+  void add_resampling(Interpolation interpolation, bool antialias, bool along_depth);
 
   void reverse_channels();
   void repeat_channel(int channels);
@@ -31,8 +31,8 @@ class ValuePlan {
   /// The tables that a Program points into.
   template <class Real>
   struct Tables {
-    std::vector<ValueStep<Real>> steps;
-    std::vector<Real> fills;
+    PooledVector<ValueStep<Real>> steps;
+    PooledVector<Real> fills;
   };
 
   /// `tables` must outlive the result, which points to them or to their copies on the context's GPU.
@@ -40,10 +40,13 @@ class ValuePlan {
   Program<Real> program(Context& context, Tables<Real>& tables) const;
 
  private:
-  using Step = std::vector<ValueStep<double>>;  // for each channel
-  using Fill = std::vector<double>;
+  using Step = PooledVector<ValueStep<double>>;  // for each channel
+  using Fill = PooledVector<double>;
 
   void append(const Step& step);
+
+  /// What Program::is_window says, of the first `count` steps.
+  bool is_window(std::size_t count) const;
 
   /// Calls `change` on every list that has an entry for each current channel.
   template <class Change>
@@ -58,9 +61,9 @@ class ValuePlan {
   bool mixes_ = false;
   bool mixes_in_float_ = false;
   std::size_t steps_before_mix_ = 0;
-  std::vector<Step> steps_;
-  std::vector<Fill> fills_;
-  std::vector<Fill> source_fills_;
+  PooledVector<Step> steps_;
+  PooledVector<Fill> fills_;
+  PooledVector<Fill> source_fills_;
 };
 
 }  // namespace foveal

@@ -2,6 +2,7 @@
 #include "core/error.hpp"
 #include "core/registry.hpp"
 #include "ops/pooling/window_parameters.hpp"
+#include "ops/volume/track.hpp"
 
 namespace foveal::pooling {
 namespace {
@@ -66,6 +67,7 @@ class Pooling : public Op {
   Pooling(const Parameters& parameters, const Rule& rule) : window_(parameters), rule_(rule) {}
 
   void infer(Inputs inputs, Outputs outputs) const override {
+    require_intensities(inputs[0]);
     const Tensor& input = inputs[0].tensor;
     window_.describe(input, rule_.average ? fractional(input.dtype) : input.dtype, outputs[0]);
     if (outputs.size() == 1) return;

@@ -39,7 +39,7 @@ class Flip : public ImageOp {
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {
     const int element_bytes = size_of(inputs[0][0].tensor.dtype);
-    std::vector<StridedCopy> copies;
+    PooledVector<StridedCopy> copies;
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       const Tensor& input = inputs[0][i].tensor;
       const unsigned flipped = flipped_axes(input);

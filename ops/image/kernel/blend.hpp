@@ -74,15 +74,17 @@ struct Blend {
     }
   }
 
-  /// Calls `body(T{})` with the type of `dtype`, among those that are summed in Sum.
-  template <class Body>
+  /// Calls `body(T{})` with the type of `dtype`, among those that are summed in Sum. `InVolumes` adds u8,
+  /// which a resampling along three axes sums in floats.
+  template <bool InVolumes = false, class Body>
   FOVEAL_FUNCTION void with_pixel_type(const Body& body) const {
     if constexpr (fixed) {
       body(std::uint8_t{});
     } else {
       with_type(dtype, [&](auto zero) {
         using T = decltype(zero);
-        if constexpr (std::is_same_v<RealOf<T>, Sum> && !std::is_same_v<T, std::uint8_t>) body(zero);
+        if constexpr (std::is_same_v<RealOf<T>, Sum> && (InVolumes || !std::is_same_v<T, std::uint8_t>))
+          body(zero);
       });
     }
   }

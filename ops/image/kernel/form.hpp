@@ -13,6 +13,8 @@ template <class RealType>
 struct AnyForm {
   using Real = RealType;
   static constexpr bool plain = false;
+  static constexpr bool clamps = true;
+  static constexpr bool from_integers = false;  // for certain
 
   template <class Body>
   static FOVEAL_FUNCTION void with_from(const Program<Real>& program, const Body& body) {
@@ -24,12 +26,14 @@ struct AnyForm {
   }
 };
 
-/// Known dtypes, and up to two steps that only shift and scale. At most one pad, and none before the
-/// resampling.
-template <class From, class To>
+/// Known dtypes, and up to two steps that only shift and scale or, with Clamps, clamp. At most one pad, and
+/// none before the resampling.
+template <class From, class To, bool Clamps = false>
 struct PlainForm {
   using Real = float;
   static constexpr bool plain = true;
+  static constexpr bool clamps = Clamps;
+  static constexpr bool from_integers = std::is_integral_v<From>;
 
   template <class Body>
   static FOVEAL_FUNCTION void with_from(const Program<float>& /*program*/, const Body& body) {
@@ -68,12 +72,12 @@ class PlainSteps {
   float scales_[most]{1, 1};
 };
 
-inline bool is_plain(const Program<float>& program, std::span<const ImageJob> jobs) {
+inline bool is_plain(const Program<float>& program, std::span<const ImageJob> jobs, bool may_clamp = false) {
   const auto has_few_pads = [](const ImageJob& job) {
     return job.x.frames.pads <= 1 && job.x.source_frames.pads == 0;
   };
   return program.lane_steps <= PlainSteps::most && !program.mixes && !program.rounds &&
-         std::all_of(jobs.begin(), jobs.end(), has_few_pads);
+         (may_clamp || !program.clamps) && std::all_of(jobs.begin(), jobs.end(), has_few_pads);
 }
 
 /// Calls `body(Form{})` with the form that suits a program on u8 images.

@@ -21,12 +21,6 @@ FOVEAL_FUNCTION int nearest_resampled(const Axis& axis, int position) {
   return axis.resampled(clamped(position, axis.frames.content().begin, axis.frames.content().end - 1));
 }
 
-/// The part of [begin, begin + count) within `span`.
-FOVEAL_FUNCTION Frames::Span part_within(Frames::Span span, int begin, int count) {
-  const int first = clamped(span.begin, begin, begin + count);
-  return {first, clamped(span.end, first, begin + count)};
-}
-
 /// Calls `body(Sum{}, Form{}, lanes)` with the kernel's compile-time choices; `lanes` is an integral
 /// constant.
 template <class Body>

@@ -223,7 +223,7 @@ void launch(Context& context, const Program<Real>& program, std::span<const Imag
   const auto launch_as = [&](auto form) {
     using Job = Pointwise<decltype(form), Interleaved>;
     const bool fills_gpu = pixels_of(jobs) >= Index{context.concurrency()} * Job::depth * width;
-    std::vector<Job> work;
+    PooledVector<Job> work;
     work.reserve(jobs.size());
     for (const ImageJob& job : jobs) {
       const Index at_once = std::max<Index>(
@@ -243,6 +243,12 @@ void launch(Context& context, const Program<Real>& program, std::span<const Imag
       if (program.to == DType::f32) return launch_as(PlainForm<float, float>{});
       if (program.to == DType::f16) return launch_as(PlainForm<Half, Half>{});
     }
+    if constexpr (!Interleaved) {  // CT scans and their windows
+      if (program.from == DType::i16 && is_plain(program, jobs, true)) {
+        if (program.to == DType::f32) return launch_as(PlainForm<std::int16_t, float, true>{});
+        if (program.to == DType::i16) return launch_as(PlainForm<std::int16_t, std::int16_t, true>{});
+      }
+    }
   }
   launch_as(AnyForm<Real>{});
 }
@@ -253,7 +259,10 @@ template <class Real>
 bool run_pointwise_on_gpu(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs) {
   const auto all = [&](const auto& holds) { return std::all_of(jobs.begin(), jobs.end(), holds); };
   if (!all([](const ImageJob& job) {
-        return !job.resamples() && job.has_content() && span_of_image(job) <= most_span;
+        // Even the border reads a pixel. The slices that pad a volume have no content, but a row to read.
+        const bool can_read =
+            job.has_content() || (job.y.from_stride == 0 && job.x.frames.content().length() > 0);
+        return !job.resamples() && can_read && span_of_image(job) <= most_span;
       }))
     return false;
   if (all([](const ImageJob& job) { return job.writes_planes(); })) {

@@ -191,7 +191,7 @@ bool run_two_passes_on_gpu(Context& context, const Program<float>& program, std:
     int rows = Job::most_tile_rows;
     while (rows > thread_rows && pixels_of(jobs) / tile_columns / rows < context.concurrency() / team_threads)
       rows /= 2;
-    std::vector<Job> work;
+    PooledVector<Job> work;
     work.reserve(jobs.size());
     Index scratch_bytes = 0;
     for (const ImageJob& job : jobs) {

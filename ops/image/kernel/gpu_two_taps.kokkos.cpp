@@ -137,7 +137,7 @@ bool run_two_taps_on_gpu(Context& context, const Program<float>& program, std::s
 
     const auto rows =
         static_cast<int>(std::clamp<Index>(threads / 4 * 4, Job::rows_at_once, most_thread_rows));
-    std::vector<Job> work;
+    PooledVector<Job> work;
     work.reserve(jobs.size());
     for (const ImageJob& job : jobs) work.emplace_back(job, program, rows);
     for_each_gpu_team<team_threads, decltype(form)::plain ? 4 : 2, Job>(

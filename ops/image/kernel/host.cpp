@@ -70,19 +70,13 @@ struct HostImages {
 
   template <class Sum>
   void resample(Index begin, Index end) const {
-    using Pixel = typename Resampler<Sum>::Pixel;
-    constexpr DType dtype =
-        Blend<Sum>::fixed ? DType::u8 : (sizeof(Sum) == sizeof(float) ? DType::f32 : DType::f64);
+    constexpr DType dtype = Resampler<Sum>::dtype;
     HostScratch scratch;
-    const int fill_count = job->x.source_frames.pads * program->lanes;
-    auto* fills = scratch.take<Pixel>(fill_count);
-    for (int i = 0; i < fill_count; ++i) fills[i] = static_cast<Pixel>(program->source_fills[i]);
-    const Blend<Sum> blend = program->template blend<Sum>();
     if constexpr (Blend<Sum>::fixed) {
-      if (TwoTapResampler::takes(*job, blend, program->lanes))
+      if (TwoTapResampler::takes(*job, program->template blend<Sum>(), program->lanes))
         return write_rows(TwoTapResampler(scratch, *job, program->lanes), dtype, begin, end);
     }
-    write_rows(Resampler<Sum>(scratch, *job, blend, program->lanes, fills), dtype, begin, end);
+    write_rows(Resampler<Sum>(scratch, *job, *program), dtype, begin, end);
   }
 
   template <class Rows>
@@ -120,7 +114,7 @@ struct HostImages {
 
 template <class Real>
 bool run_image_on_host(const Context& context, const Program<Real>& program, std::span<const ImageJob> jobs) {
-  std::vector<HostImages<Real>> work;
+  PooledVector<HostImages<Real>> work;
   work.reserve(jobs.size());
   Index bytes = 0;
   bool resamples = false;

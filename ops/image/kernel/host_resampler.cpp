@@ -169,7 +169,7 @@ const typename Resampler<Sum>::Pixel* Resampler<Sum>::source_row(Index image, in
   const int end = std::clamp(frames.content().end, begin, positions_.end);
   if (begin < end) {
     const Range range = elements_of(begin, end);
-    blend_.with_pixel_type([&]<class T>(T) {
+    blend_.template with_pixel_type<true>([&]<class T>(T) {
       const T* from = static_cast<const T*>(job_.from) + (start + range.begin);
       Pixel* to = staging + (range.begin - row_range_.begin);
       if constexpr (std::is_same_v<T, Pixel>) {

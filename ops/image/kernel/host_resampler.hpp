@@ -20,9 +20,15 @@ class Resampler {
     return std::abs(job.x.from_stride) == 1 || job.reads_pixels(lanes);
   }
 
-  /// `source_fills` is as in Program. The job's content must not be empty.
-  Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> blend, int lanes,
-            const Pixel* source_fills);
+  /// The dtype of a Pixel.
+  static constexpr DType dtype =
+      Blend<Sum>::fixed ? DType::u8 : (sizeof(Sum) == sizeof(float) ? DType::f32 : DType::f64);
+
+  /// The job's content must not be empty. Its offset and its rows' source frames may change between runs.
+  template <class Real>
+  Resampler(HostScratch& scratch, const ImageJob& job, const Program<Real>& program)
+      : Resampler(scratch, job, program.template blend<Sum>(), program.lanes,
+                  as_pixels(scratch, program.source_fills, job.x.source_frames.pads * program.lanes)) {}
 
   /// A row that `run` gives holds the content's columns in the output's order, lane after lane, this far
   /// apart.
@@ -37,6 +43,16 @@ class Resampler {
     Index begin;
     Index end;
   };
+
+  Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> blend, int lanes,
+            const Pixel* source_fills);
+
+  template <class Real>
+  static const Pixel* as_pixels(HostScratch& scratch, const Real* values, int count) {
+    auto* pixels = scratch.take<Pixel>(count);
+    for (int i = 0; i < count; ++i) pixels[i] = static_cast<Pixel>(values[i]);
+    return pixels;
+  }
 
   Range elements_of(Index first, Index end) const;
   Frames::Span positions_of(int first_column, int end_column) const;

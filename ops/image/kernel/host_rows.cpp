@@ -29,13 +29,19 @@ HWY_INLINE Vector<Real> load_as(const T* from) {
   }
 }
 
-// Applies Steps steps in one pass; `from` may be `to`. `operand(k, i)` gives step k / 2's shifts (even k) or
-// scales from element i on. With a `writer`, the results go there.
-template <int Steps, class Real, class T, class Operand>
-void affine_line(const T* from, Real* to, LineWriter* writer, Index count, const Operand operand) {
+enum class Pass : std::uint8_t { one_affine, two_affines, clamp };
+
+// Applies one or two steps in one pass; `from` may be `to`. `operand(k, i)` gives step k / 2's shifts (even
+// k) or scales from element i on. With a `writer`, the results go there.
+template <Pass Steps, class Real, class T, class Operand>
+void step_line(const T* from, Real* to, LineWriter* writer, Index count, const Operand operand) {
   const auto compute = [&](const T* values, Index i) {
     Vector<Real> value = load_as<Real>(values);
-    for (int k = 0; k < 2 * Steps; k += 2)
+    if constexpr (Steps == Pass::clamp) {
+      value = simd::IfThenElse(simd::Lt(value, operand(0, i)), operand(0, i), value);
+      return simd::IfThenElse(simd::Lt(operand(1, i), value), operand(1, i), value);
+    }
+    for (int k = 0; k < (Steps == Pass::two_affines ? 4 : 2); k += 2)
       value = ValueStep<Real>::affine(value, operand(k, i), operand(k + 1, i));
     return value;
   };
@@ -78,8 +84,8 @@ RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, c
       ahead_(ahead),
       planes_(job.writes_planes() ? program.channels : 1),
       pixel_lanes_(program.channels / planes_),
-      ends_in_affine_(dtype_of<Real> == DType::f32 && program.to == DType::f32 && !program.mixes &&
-                      program.lane_steps > 0 && !program.lane_step(program.lane_steps - 1, 0).rounds()) {
+      ends_in_step_(dtype_of<Real> == DType::f32 && program.to == DType::f32 && !program.mixes &&
+                    program.lane_steps > 0 && !program.lane_step(program.lane_steps - 1, 0).rounds()) {
   const Index to_bytes = size_of(program.to);
   const Index pixels = std::min<Index>(512, LineWriter::most_bytes / to_bytes) / pixel_lanes_;
   piece_pixels_ = std::clamp<Index>(pixels >= 16 ? pixels / 16 * 16 : pixels, 1, job.x.length);
@@ -177,7 +183,7 @@ void RowWriter<Real>::convert(LineWriter& writer, int plane, const std::byte* fr
     from += plane * format_.lane_stride * size_of(format_.dtype);
     if (!shuffle_) return writer.append(from, bytes);
     (*shuffle_)(from, writer.piece<std::byte>(), pixels);
-  } else if (ends_in_affine_ && writer.can_generate(bytes)) {
+  } else if (ends_in_step_ && writer.can_generate(bytes)) {
     lane_values(plane, from, pixels, nullptr, &writer);
     return;
   } else {
@@ -238,8 +244,8 @@ const Real* RowWriter<Real>::apply_steps(const ValueStep<Real>* steps, int step_
   };
   for (int done = 0; done < step_count; from_u8 = false) {
     const ValueStep<Real>* first = steps + Index{done} * pitch;
-    const bool pairs = done + 1 < step_count && !first->rounds() && in_own_precision(*first) &&
-                       in_own_precision(first[pitch]);
+    const bool pairs = done + 1 < step_count && !first->rounds() && !first->clamps && !first[pitch].clamps &&
+                       in_own_precision(*first) && in_own_precision(first[pitch]);
     const ValueStep<Real>& last = first[pairs ? pitch : 0];
     const Real* tables = pixel_lanes_ > 1 ? tables_ + 2 * table_length * done : nullptr;
     done += pairs ? 2 : 1;
@@ -247,8 +253,9 @@ const Real* RowWriter<Real>::apply_steps(const ValueStep<Real>* steps, int step_
 
     const auto pass = [&](const auto* values, const auto& operand) {
       LineWriter* sink = done == step_count ? writer : nullptr;
-      return pairs ? affine_line<2>(values, to, sink, count, operand)
-                   : affine_line<1>(values, to, sink, count, operand);
+      if (first->clamps) return step_line<Pass::clamp>(values, to, sink, count, operand);
+      return pairs ? step_line<Pass::two_affines>(values, to, sink, count, operand)
+                   : step_line<Pass::one_affine>(values, to, sink, count, operand);
     };
     const auto pass_from = [&](const auto* values) {
       if (tables != nullptr)

@@ -50,8 +50,8 @@ class RowWriter {
   bool past_cache_;
   Index ahead_;
   int planes_;
-  int pixel_lanes_;      // in a plane
-  bool ends_in_affine_;  // whose results are stored as they are
+  int pixel_lanes_;    // in a plane
+  bool ends_in_step_;  // whose results are stored as they are
   Index piece_pixels_;
   std::optional<PixelShuffle> shuffle_;
   std::byte* shuffled_;

@@ -44,6 +44,12 @@ struct Frames {
   }
 };
 
+/// The part of [begin, begin + count) within `span`.
+FOVEAL_FUNCTION Frames::Span part_within(Frames::Span span, int begin, int count) {
+  const int first = clamped(span.begin, begin, begin + count);
+  return {first, clamped(span.end, first, begin + count)};
+}
+
 /// One spatial axis, from the output back to the source. Strides are in elements.
 struct Axis {
   int length = 1;
@@ -100,14 +106,15 @@ inline Index pixels_of(std::span<const ImageJob> jobs) {
   return pixels;
 }
 
-/// (value - shift) * scale for one channel, then rounded as storing it would. Steps are never folded
-/// together, so a fused chain gives the very bits that its steps would give one by one.
+/// (value - shift) * scale for one channel, then rounded as storing it would; or else a clamp. Steps are
+/// never folded together, so a fused chain gives the very bits that its steps would give one by one.
 template <class Real>
 struct alignas(16) ValueStep {
   Real shift;
   Real scale;
   DType rounds_to;  // f64 for no rounding
   bool in_float;    // as the step would compute alone, even where another needs doubles
+  bool clamps;      // to [shift, scale], and does nothing else; NaN stays NaN
 
   /// For scalars and SIMD vectors alike.
   template <class T>
@@ -118,6 +125,7 @@ struct alignas(16) ValueStep {
   FOVEAL_FUNCTION bool rounds() const { return rounds_to != DType::f64; }
 
   FOVEAL_FUNCTION Real operator()(Real value) const {
+    if (clamps) return clamped(value, shift, scale);
     value = in_float ? affine(static_cast<float>(value), static_cast<float>(shift), static_cast<float>(scale))
                      : affine(value, shift, scale);
     return rounds() ? round_to(rounds_to, value) : value;
@@ -140,6 +148,8 @@ struct Program {
   DType to;
   bool rounds_between_passes;
   bool rounds;  // in any value step
+  bool clamps;
+  bool is_window;  // its steps are, each optional: rounding to `from`, affine, a clamp, affine
   bool mixes;
   bool mixes_in_float;
   int lanes;

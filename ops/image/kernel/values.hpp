@@ -7,7 +7,10 @@ namespace foveal {
 
 template <class Form, class Real, int N>
 FOVEAL_FUNCTION void apply_step(const ValueStep<Real> step, Real (&values)[N]) {
-  if (Form::plain || (sizeof(Real) == sizeof(float) && !step.rounds())) {
+  if (Form::clamps && step.clamps) {
+    FOVEAL_UNROLL
+    for (Real& value : values) value = clamped(value, step.shift, step.scale);
+  } else if (Form::plain || (sizeof(Real) == sizeof(float) && !step.rounds())) {
     FOVEAL_UNROLL
     for (Real& value : values) value = ValueStep<Real>::affine(value, step.shift, step.scale);
   } else {
@@ -42,8 +45,8 @@ FOVEAL_FUNCTION void compute_channel(const Program<Real>& program, int channel, 
 /// The pixel that the filters see at (y, x) of a lane, `start` being the offset of its position 0.
 template <class Sum, class T, class Real>
 FOVEAL_FUNCTION Sum source_pixel(const Program<Real>& program, const ImageJob& job, Index start, int lane,
-                                 int y, int x) {
-  const int layer = greater(job.y.source_frames.layer(y), job.x.source_frames.layer(x));
+                                 int y, int x, int slice_layer = 0) {
+  const int layer = greater(slice_layer, greater(job.y.source_frames.layer(y), job.x.source_frames.layer(x)));
   if (layer > 0) return static_cast<Sum>(program.source_fill(layer, lane));
   return Blend<Sum>::load(
       static_cast<const T*>(job.from)[start + y * job.y.from_stride + x * job.x.from_stride]);

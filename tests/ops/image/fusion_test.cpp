@@ -26,10 +26,19 @@ std::string to_text(const Steps& steps) {
   return text;
 }
 
+std::string with_channels_last(Layout layout) {
+  std::string letters = "NDHWC";
+  std::erase_if(letters, [&](char letter) { return !layout.has(letter); });
+  return letters;
+}
+
 // A step that fits `now`, or at least all but some sizes of it.
 StepDescription random_step(Random& random, const Tensor& now) {
-  const auto pair = [&](Index low, Index high) {
-    return Value::list({draw(random, low, high), draw(random, low, high)});
+  const bool in_depth = now.layout.has('D') && draw(random, 0, 3) > 0;
+  const auto extent = [&](Index low, Index high) {
+    std::vector<Index> sides{draw(random, low, high), draw(random, low, high)};
+    if (in_depth) sides.insert(sides.begin(), draw(random, low, divide_up<Index>(high, 4)));
+    return Value::list_of(sides);
   };
   const auto per_channel = [&](Index low, Index high) {
     std::vector<double> values(now.extent('C'));
@@ -37,21 +46,22 @@ StepDescription random_step(Random& random, const Tensor& now) {
     return Value::list_of(values);
   };
   const auto filtered = [&](const char* op, Arguments arguments) {
-    arguments.push_back({"size", pair(1, 44)});
+    arguments.push_back({"size", extent(1, 44)});
     arguments.push_back(
         {"interpolation", pick<Value>(random, {"nearest", "linear", "linear", "cubic", "area"})});
     arguments.push_back({"antialias", draw(random, 0, 1) == 1});
     return StepDescription{op, arguments};
   };
   std::string layout(now.layout.letters());
-  switch (draw(random, 0, 13)) {
+  switch (draw(random, 0, 14)) {
     case 0: return filtered("resize", {});
-    case 1: return filtered("letterbox", {{"fill", per_channel(0, 900)}});
+    case 1: return in_depth ? filtered("resize", {}) : filtered("letterbox", {{"fill", per_channel(0, 900)}});
     case 2: return filtered("random_resized_crop", {});
-    case 3: return {"crop", {{"start", pair(0, 3)}, {"size", pair(1, 12)}}};
-    case 4: return {"center_crop", {{"size", pair(1, 40)}}};
-    case 5: return {"pad", {{"pad", pair(0, 5)}, {"fill", per_channel(0, 900)}}};
-    case 6: return {"random_flip", {{"axes", Value::list({"H", "W"})}}};
+    case 3: return {"crop", {{"start", extent(0, 3)}, {"size", extent(1, 12)}}};
+    case 4: return {"center_crop", {{"size", extent(1, 40)}}};
+    case 5: return {"pad", {{"pad", extent(0, 5)}, {"fill", per_channel(0, 900)}}};
+    case 6:
+      return {"random_flip", {{"axes", in_depth ? Value::list({"D", "H", "W"}) : Value::list({"H", "W"})}}};
     case 7: return {"to_tensor", {{"dtype", pick<Value>(random, {"f32", "f32", "f16"})}}};
     case 8: return {"normalize", {{"mean", per_channel(-7, 7)}, {"std", per_channel(1, 14)}}};
     case 9:
@@ -59,12 +69,15 @@ StepDescription random_step(Random& random, const Tensor& now) {
               {{"dtype", pick(random, dtype_names())}, {"scale", pick<Value>(random, {1, 1, 0.3, 127.5})}}};
     case 10:
       std::shuffle(layout.begin(), layout.end(), random);
-      return {"transpose",
-              {{"layout", draw(random, 0, 3) == 0 ? layout : (layout.size() == 4 ? "NHWC" : "HWC")}}};
+      return {"transpose", {{"layout", draw(random, 0, 3) == 0 ? layout : with_channels_last(now.layout)}}};
     case 11:
       return {
           "color",
           {{"from", now.extent('C') == 1 ? "gray" : "rgb"}, {"to", pick<Value>(random, {"bgr", "gray"})}}};
+    case 12:
+      return {"clamp",
+              {{"min", draw(random, 0, 1) == 0 ? per_channel(-7, 3) : Value(0)},
+               {"max", pick<Value>(random, {0.6, 1, 100.5, 9000})}}};
     default: return {"flip", {{"axes", draw(random, 0, now.rank() - 1)}}};
   }
 }
@@ -104,14 +117,17 @@ FOVEAL_ON_EVERY_BACKEND(Fusion);
 TEST_P(Fusion, RandomChainsGiveExactlyWhatTheirStepsGiveOneByOne) {
   Random random(51);
   std::size_t steps_merged = 0;
-  for (int trial = 0; trial < 600; ++trial) {
-    const DType dtype = trial % 2 == 0 ? DType::u8 : pick(random, all_dtypes());
-    const std::string_view layout = random_layout(random);
+  for (int trial = 0; trial < 1200; ++trial) {
+    const bool volumes = trial >= 600;
+    const DType dtype = trial % 2 == 1 ? pick(random, all_dtypes()) : (volumes ? DType::i16 : DType::u8);
+    const std::string_view layout = volumes ? random_volume_layout(random) : random_layout(random);
+    const Index most = volumes ? 24 : 50;
     const Index channels = pick<Index>(random, {1, 3, 3, 3, 4, 5});
     Batch input;
     for (Index i = draw(random, 1, 3); i > 0; --i) {
       input.push_back({random_image(random, dtype, layout,
-                                    {draw(random, 1, 2), channels, draw(random, 4, 50), draw(random, 4, 50)}),
+                                    {draw(random, 1, 2), channels, draw(random, 4, most),
+                                     draw(random, 4, most), draw(random, 1, 7)}),
                        std::make_shared<const Source>(Source{{}, std::to_string(random())})});
     }
     const Steps steps = random_chain(random, input);
@@ -131,7 +147,29 @@ TEST_P(Fusion, RandomChainsGiveExactlyWhatTheirStepsGiveOneByOne) {
       ASSERT_EQ(together[i].geometry.x.scale, apart[i].geometry.x.scale);
     }
   }
-  EXPECT_GT(steps_merged, 1500U);
+  EXPECT_GT(steps_merged, 3000U);
+}
+
+TEST_P(Fusion, ResamplesWindowsAndNormalizesAScanInOneLaunch) {
+  Random random(52);
+  const StepDescription window{"clamp", {{"min", -1000}, {"max", 400.5}}};
+  const StepDescription normalize{"normalize", {{"mean", 40}, {"std", 300}}};
+  const StepDescription halve{"cast", {{"dtype", "f16"}}};
+  for (const DType dtype : {DType::u8, DType::i16, DType::u16, DType::f32}) {
+    const Batch scan{{random_image(random, dtype, "DHW", {1, 1, 37, 45, 9})}};
+    for (Steps steps :
+         {Steps{window}, {window, normalize}, {window, normalize, halve}, {normalize, window, normalize}}) {
+      steps.insert(steps.begin(),
+                   {"resize", {{"size", Value::list({draw(random, 2, 14), 41, draw(random, 20, 60)})}}});
+      const LaunchTrace trace;
+      const Tensor fused = execute(plan(steps), scan)[0].tensor;
+      ASSERT_EQ(trace.launches().size(), 1U);
+      EXPECT_THAT(trace.launches()[0].kernel.why, testing::HasSubstr(context().is_gpu() ? "march" : "SIMD"));
+      EXPECT_TRUE(is_close(
+          fused, execute(Plan({steps}, {.fuse = false, .backend = Backend::serial}), scan)[0].tensor))
+          << to_string(scan[0].tensor) << to_text(steps);
+    }
+  }
 }
 
 TEST_P(Fusion, SwapsChannelsOfABatchBeforeNormalizing) {

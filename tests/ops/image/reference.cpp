@@ -42,29 +42,28 @@ Weights weights_at(Index i, Index in, Index out, std::string_view interpolation,
 }  // namespace
 
 ImageSize size_of_image(const Tensor& tensor) {
-  return {tensor.extent('N'), tensor.extent('C'), tensor.extent('H'), tensor.extent('W')};
+  return {tensor.extent('N'), tensor.extent('C'), tensor.extent('H'), tensor.extent('W'), tensor.extent('D')};
 }
 
 Dims shape_of(std::string_view layout, ImageSize size) {
-  const std::array lengths{size.n, size.c, size.height, size.width};
+  const std::array lengths{size.n, size.c, size.height, size.width, size.depth};
   Dims shape;
-  for (const char letter : layout) shape.push_back(lengths[std::string_view("NCHW").find(letter)]);
+  for (const char letter : layout) shape.push_back(lengths[std::string_view("NCHWD").find(letter)]);
   return shape;
 }
 
 Tensor make_image(DType dtype, std::string_view layout, ImageSize size,
                   const std::function<double(Pixel)>& value) {
   const Tensor model = Tensor::describe(dtype, shape_of(layout, size), Layout(layout));
-  size = size_of_image(model);
-  const std::array strides{model.stride('N'), model.stride('C'), model.stride('H'), model.stride('W')};
   std::vector<double> values(model.size());
-  for (Index n = 0; n < size.n; ++n) {
-    for (Index c = 0; c < size.c; ++c) {
-      for (Index y = 0; y < size.height; ++y) {
-        for (Index x = 0; x < size.width; ++x) {
-          values[n * strides[0] + c * strides[1] + y * strides[2] + x * strides[3]] = value({n, c, y, x});
-        }
-      }
+  Pixel at{};
+  const std::array places{&at.n, &at.c, &at.y, &at.x, &at.z};
+  for (double& own : values) {
+    own = value(at);
+    for (int axis = model.rank() - 1; axis >= 0; --axis) {
+      Index& place = *places[std::string_view("NCHWD").find(layout[axis])];
+      if (++place < model.shape[axis]) break;
+      place = 0;
     }
   }
   return tensor_of(dtype, model.shape, values, layout);
@@ -79,11 +78,16 @@ std::string_view random_layout(Random& random) {
       random, {"HWC", "HWC", "HWC", "CHW", "CHW", "NHWC", "NHWC", "NCHW", "NCHW", "WHC", "HCW", "CNHW"});
 }
 
+std::string_view random_volume_layout(Random& random) {
+  return pick<std::string_view>(
+      random, {"DHW", "DHW", "DHW", "CDHW", "CDHW", "DHWC", "NCDHW", "NDHWC", "DCHW", "HWD", "CWHDN"});
+}
+
 Tensor reference_resize(const Tensor& input, Index height, Index width, std::string_view interpolation,
-                        bool antialias) {
+                        bool antialias, std::optional<Index> depth) {
   const ImageSize size = size_of_image(input);
   const auto pass = [&](const Tensor& from, DType dtype, Index in, ImageSize to, Index Pixel::* axis) {
-    const Index out = axis == &Pixel::x ? to.width : to.height;
+    const Index out = axis == &Pixel::x ? to.width : (axis == &Pixel::y ? to.height : to.depth);
     std::vector<Weights> weights(out);
     for (Index i = 0; i < out; ++i) weights[i] = weights_at(i, in, out, interpolation, antialias);
     const Image image(from);
@@ -93,25 +97,35 @@ Tensor reference_resize(const Tensor& input, Index height, Index width, std::str
         at.*axis = position;
         sum += weight * image(at);
       }
-      // u8 rounds ties up, as Pillow does.
-      return dtype == DType::u8 ? std::floor(sum + 0.5) : sum;
+      // u8 images round ties up, as Pillow does.
+      return dtype == DType::u8 && !depth ? std::floor(sum + 0.5) : sum;
     });
   };
   const bool rounds =
       antialias && !is_float(input.dtype) && (interpolation == "linear" || interpolation == "cubic");
-  const Tensor across = pass(input, rounds ? input.dtype : DType::f64, size.width,
-                             {size.n, size.c, size.height, width}, &Pixel::x);
-  return pass(across, input.dtype, size.height, {size.n, size.c, height, width}, &Pixel::y);
+  const DType between = rounds ? input.dtype : DType::f64;
+  const Tensor across =
+      pass(input, between, size.width, {size.n, size.c, size.height, width, size.depth}, &Pixel::x);
+  const Tensor down = pass(across, depth ? between : input.dtype, size.height,
+                           {size.n, size.c, height, width, size.depth}, &Pixel::y);
+  return depth ? pass(down, input.dtype, size.depth, {size.n, size.c, height, width, *depth}, &Pixel::z)
+               : down;
 }
 
 Tensor reference_window(const Tensor& input, Index top, Index left, Index height, Index width,
                         const std::vector<double>& fill) {
-  const ImageSize size = size_of_image(input);
+  return reference_box(input, {0, 0, top, left}, {0, 0, height, width, input.extent('D')}, fill);
+}
+
+Tensor reference_box(const Tensor& input, Pixel start, ImageSize size, const std::vector<double>& fill) {
+  const ImageSize whole = size_of_image(input);
   const Image image(input);
-  return make_image(input.dtype, input.layout.letters(), {size.n, size.c, height, width}, [&](Pixel at) {
-    at.y += top;
-    at.x += left;
-    const bool inside = at.y >= 0 && at.y < size.height && at.x >= 0 && at.x < size.width;
+  size.n = whole.n;
+  size.c = whole.c;
+  return make_image(input.dtype, input.layout.letters(), size, [&](Pixel at) {
+    at = {at.n, at.c, at.y + start.y, at.x + start.x, at.z + start.z};
+    const bool inside = at.y >= 0 && at.y < whole.height && at.x >= 0 && at.x < whole.width && at.z >= 0 &&
+                        at.z < whole.depth;
     return inside ? image(at) : fill.at(at.c);
   });
 }

@@ -120,7 +120,7 @@ TEST_P(Resize, RefusesWhatItCannotKnow) {
   const Tensor bare = tensor_of(DType::u8, {1, 1}, {0});
   EXPECT_THAT([&] { run("resize", {bare}, {{"size", 4}}); }, is_refused("layout"));
   EXPECT_THAT([&] { run("resize", {bare}, {{"size", 4}, {"shorter_side", 4}}); }, is_refused("exactly one"));
-  EXPECT_THAT([&] { run("resize", {bare}, {{"size", Value::list({1, 2, 3})}}); }, is_refused("[H, W]"));
+  EXPECT_THAT([&] { run("resize", {bare}, {{"size", Value::list({1, 2, 3, 4})}}); }, is_refused("[H, W]"));
 }
 
 TEST_P(Resize, PassesOnnxCases) {

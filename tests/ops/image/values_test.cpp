@@ -1,4 +1,4 @@
-// to_tensor, normalize, cast and color.
+// to_tensor, normalize, clamp, cast and color.
 #include <cmath>
 
 #include "tests/ops/image/reference.hpp"
@@ -22,6 +22,38 @@ double tolerance(DType dtype) { return dtype == DType::f64 ? 0x1p-50 : std::max(
 
 using ImageValues = OnEveryBackend;
 FOVEAL_ON_EVERY_BACKEND(ImageValues);
+
+TEST_P(ImageValues, ClampMatchesTheReference) {
+  Random random(30);
+  for (int trial = 0; trial < 120; ++trial) {
+    const Tensor input = any_image(random, any_channels(random));
+    const double unit = is_float(input.dtype) ? 0.013 : 1.5;
+    std::vector<double> low(trial % 2 == 0 ? 1 : input.extent('C'));
+    for (double& bound : low) bound = unit * static_cast<double>(draw(random, -100, 30));
+    const double high = unit * static_cast<double>(draw(random, 30, 300));
+    const Image image(input);
+    const Tensor expected =
+        make_image(input.dtype, input.layout.letters(), size_of_image(input),
+                   [&](Pixel at) { return std::clamp(image(at), low[at.c % std::ssize(low)], high); });
+    ASSERT_TRUE(is_close(
+        run("clamp", {input}, {{"min", Value::list_of(low)}, {"max", high}}, 1, trial % 3)[0], expected))
+        << trial;
+  }
+}
+
+TEST_P(ImageValues, ClampKeepsNanAndTakesOneBound) {
+  const Tensor input = tensor_of(DType::f32, {2, 2}, {NAN, -HUGE_VAL, HUGE_VAL, 3}, "WC");
+  for (const Value& zero : {Value(0), Value::list({0, 0})}) {
+    EXPECT_TRUE(is_close(run("clamp", {input}, {{"min", zero}})[0],
+                         tensor_of(DType::f32, {2, 2}, {NAN, 0, HUGE_VAL, 3})));
+    EXPECT_TRUE(is_close(run("clamp", {input}, {{"max", zero}})[0],
+                         tensor_of(DType::f32, {2, 2}, {NAN, -HUGE_VAL, 0, 0})));
+  }
+  EXPECT_THAT([&] { run("clamp", {input}); }, is_refused("min, max or both"));
+  EXPECT_THAT([&] { run("clamp", {input}, {{"min", 2}, {"max", 1}}); }, is_refused("above max"));
+  EXPECT_THAT([&] { run("clamp", {input}, {{"min", Value::list({1, 2, 3})}}); },
+              is_refused("min has 3 values"));
+}
 
 TEST_P(ImageValues, ToTensorMatchesTheReference) {
   Random random(31);

@@ -1,0 +1,347 @@
+// The volume kernel on a GPU, for filters of at most two taps. A thread follows four voxels of a slice
+// through a slab, and keeps what it has resampled from the last two source slices in registers. A team's
+// voxels follow each other row after row, so that no thread idles and stores are contiguous at any width.
+#include "backends/small_integers.hpp"
+#include "ops/image/kernel/gpu_columns.hpp"
+#include "ops/image/kernel/volume_job.hpp"
+
+namespace foveal {
+namespace {
+
+constexpr int thread_voxels = 4;
+constexpr int tile_voxels = thread_voxels * team_threads;
+constexpr int resident_teams = 4;
+
+// The steps of a Program that `is_window`, for one lane and without the rounding, to be held in registers.
+class WindowSteps {
+ public:
+  WindowSteps() = default;
+  FOVEAL_FUNCTION WindowSteps(const Program<float>& program, int lane) {
+    int next = program.rounds ? 1 : 0;
+    FOVEAL_UNROLL
+    for (int k = 0; k < 3; ++k) {
+      if (next == program.lane_steps) continue;
+      const ValueStep<float> step = program.lane_step(next, lane);
+      if (step.clamps != (k == 1)) continue;
+      shifts_[k] = step.shift;
+      scales_[k] = step.scale;
+      ++next;
+    }
+  }
+
+  FOVEAL_FUNCTION float operator()(float value) const {
+    value = clamped(ValueStep<float>::affine(value, shifts_[0], scales_[0]), shifts_[1], scales_[1]);
+    return ValueStep<float>::affine(value, shifts_[2], scales_[2]);
+  }
+
+ private:
+  float shifts_[3]{0, -INFINITY, 0};
+  float scales_[3]{1, INFINITY, 1};
+};
+
+FOVEAL_FUNCTION float blend(const float (&weights)[2], float a, float b) {
+  return Blend<float>::add(Blend<float>::start(weights[0], a, 2), weights[1], b);
+}
+
+// A plain form reads rows forwards, writes dense slices and has a window for its steps, but any number of
+// pads.
+template <class Form>
+struct MarchTaps {
+  VolumeJob job;
+  Program<float> program;
+  int slab_depth;
+  int slice_voxels;
+  int column_entries;  // in a team's tables of taps
+  int row_entries;
+  Divisor width;
+  Divisor lanes;
+  Divisor tiles;
+  Divisor slabs;
+
+  MarchTaps(const VolumeJob& given, const Program<float>& values, int most_depth)
+      : job(given),
+        program(values),
+        slab_depth(divide_up(job.z.length, divide_up(job.z.length, most_depth))),
+        slice_voxels(job.slices.y.length * job.slices.x.length),
+        column_entries(std::min(job.slices.x.length, tile_voxels)),
+        row_entries(tile_voxels / job.slices.x.length + 2),
+        width(job.slices.x.length),
+        lanes(program.lanes),
+        tiles(divide_up(slice_voxels, tile_voxels)),
+        slabs(divide_up(job.z.length, slab_depth)) {}
+
+  Index size() const { return job.slices.images * slabs.value() * tiles.value() * lanes.value(); }
+  int scratch_bytes() const {
+    return (slab_depth + 1 + column_entries + row_entries) * static_cast<int>(sizeof(TwoTaps<float>));
+  }
+
+  struct Tile {
+    int volume;
+    int lane;
+    int first;  // of its voxels within a slice
+    int top;
+    int left;
+    Frames::Span slab;
+    Frames::Span shown;       // the slab's slices within the content
+    TwoTaps<float>* depths;   // of those, in the source's order, and one more
+    TwoTaps<float>* columns;  // from `left` on, and round the end of the row
+    TwoTaps<float>* rows;     // from `top` on
+  };
+
+  struct Voxel {
+    int from;  // offsets within a slice, of the first tap and of the result
+    int to;
+    float across[2];
+    float down[2];
+    bool is_shown;
+  };
+
+  FOVEAL_FUNCTION int shown_slice(const Tile& tile, int number) const {
+    return job.z.direction > 0 ? tile.shown.begin + number : tile.shown.end - 1 - number;
+  }
+
+  // Integers are finite, so a lone tap may have a neighbour of weight zero, and their loads need no
+  // condition.
+  static FOVEAL_FUNCTION TwoTaps<float> taps_in_slice(const Axis& axis, int position) {
+    const auto taps = axis.filter.two_taps<float>(nearest_resampled(axis, position));
+    if (!Form::from_integers || taps.positions[0] < axis.filter.from() - 1) return taps;
+    return {{taps.positions[0] - 1, taps.positions[0]}, {0, 1}};
+  }
+
+  FOVEAL_FUNCTION void fill_tables(const Tile& tile, int thread) const {
+    FOVEAL_NO_UNROLL
+    for (int i = thread; i < column_entries; i += team_threads)
+      tile.columns[i] = taps_in_slice(job.slices.x, width.divide(tile.left + i).remainder);
+    // The short tables go to threads that have the least to do above.
+    const int from_last = team_threads - 1 - thread;
+    FOVEAL_NO_UNROLL
+    for (int i = from_last; i < row_entries; i += team_threads)
+      tile.rows[i] = taps_in_slice(job.slices.y, tile.top + i);
+    if (const int i = from_last - 32; i >= 0 && i <= tile.shown.length()) {
+      auto taps = job.z.filter.two_taps<float>(
+          job.z.resampled(shown_slice(tile, lesser(i, tile.shown.length() - 1))));
+      if (taps.positions[0] == taps.positions[1]) taps = {{taps.positions[0], taps.positions[0]}, {0, 1}};
+      tile.depths[i] = taps;
+    }
+  }
+
+  FOVEAL_FUNCTION int to_offset(int y, int x) const {
+    return y * static_cast<int>(job.slices.y.to_stride) + x * static_cast<int>(job.slices.x.to_stride);
+  }
+
+  FOVEAL_FUNCTION Index to_start(const Tile& tile) const {
+    return tile.volume * job.slices.to_image_stride + tile.lane * job.slices.to_channel_stride;
+  }
+
+  FOVEAL_FUNCTION Voxel locate(const Tile& tile, int index) const {
+    const Axis& rows = job.slices.y;
+    const Axis& columns = job.slices.x;
+    const auto [y, x] = width.divide(lesser(index, slice_voxels - 1));
+    const TwoTaps<float> across = tile.columns[x - tile.left + (x < tile.left ? columns.length : 0)];
+    const TwoTaps<float> down = tile.rows[y - tile.top];
+    return {down.positions[0] * static_cast<int>(rows.from_stride) +
+                across.positions[0] * static_cast<int>(columns.from_stride),
+            to_offset(y, x),
+            {across.weights[0], across.weights[1]},
+            {down.weights[0], down.weights[1]},
+            index < slice_voxels && rows.frames.content().holds(y) && columns.frames.content().holds(x)};
+  }
+
+  FOVEAL_FUNCTION void fill_border(const Tile& tile, int thread) const {
+    FOVEAL_NO_UNROLL
+    for (int index = tile.first + thread; index < lesser(tile.first + tile_voxels, slice_voxels);
+         index += team_threads) {
+      const Divisor::Result place = width.divide(index);
+      const int own =
+          greater(job.slices.y.frames.layer(place.quotient), job.slices.x.frames.layer(place.remainder));
+      if (own == 0 && tile.shown.length() == tile.slab.length()) continue;
+      const Index start = to_start(tile) + to_offset(place.quotient, place.remainder);
+      FOVEAL_NO_UNROLL
+      for (int z = tile.slab.begin; z < tile.slab.end; ++z) {
+        const int layer = tile.shown.holds(z) ? own : greater(own, job.z.frames.layer(z));
+        if (layer == 0) continue;
+        Form::with_to(program, [&](auto zero) {
+          using T = decltype(zero);
+          *stepped(static_cast<T*>(job.slices.to) + start, z, static_cast<int>(job.z.to_stride)) =
+              narrow<T>(program.fill(layer, tile.lane));
+        });
+      }
+    }
+  }
+
+  // A tap that is not read counts as -0, which changes no sum.
+  template <class T>
+  FOVEAL_FUNCTION void resample(const T* slice, const Voxel (&voxels)[thread_voxels],
+                                float (&values)[thread_voxels]) const {
+    const Index step = Form::plain ? 1 : job.slices.x.from_stride;
+    const T* const starts[2]{slice, slice + job.slices.y.from_stride};
+    FOVEAL_UNROLL
+    for (int i = 0; i < thread_voxels; ++i) {
+      const Voxel& voxel = voxels[i];
+      float rows[2];
+      FOVEAL_UNROLL
+      for (int row = 0; row < 2; ++row) {
+        const T* taps = stepped(starts[row], voxel.from, 1);
+        const bool has_left = Form::from_integers || row == 0 || voxel.down[1] != 0;
+        const bool has_right = Form::from_integers || (has_left && voxel.across[1] != 0);
+        rows[row] = blend(voxel.across, has_left ? widen_quickly(taps[0]) : -0.0F,
+                          has_right ? widen_quickly(taps[step]) : -0.0F);
+      }
+      values[i] = blend(voxel.down, rows[0], rows[1]);
+    }
+  }
+
+  FOVEAL_FUNCTION void march(const Tile& tile, int thread) const {
+    Voxel voxels[thread_voxels];
+    // Neighbouring threads share cache lines, so each asks ahead for only one of its eight source rows.
+    int asked = 0;
+    FOVEAL_UNROLL
+    for (int i = 0; i < thread_voxels; ++i) {
+      voxels[i] = locate(tile, tile.first + i * team_threads + thread);
+      const bool lower = (thread & 1) != 0 && voxels[i].down[1] != 0;
+      if ((thread >> 1 & (thread_voxels - 1)) == i)
+        asked = voxels[i].from + (lower ? static_cast<int>(job.slices.y.from_stride) : 0);
+    }
+    WindowSteps window;
+    if constexpr (Form::plain) window = WindowSteps(program, tile.lane);
+    const Index from = job.slices.from_offset + tile.volume * job.slices.from_image_stride +
+                       tile.lane * job.slices.from_lane_stride;
+    const Index to = to_start(tile) + (Form::plain ? tile.first + thread : 0);
+    const auto slice_stride = static_cast<int>(job.z.from_stride);
+    const int last = tile.depths[tile.shown.length()].positions[1];
+
+    float near[thread_voxels]{};
+    float far[thread_voxels]{};
+    int held = -1;  // the source slice in `far`
+    FOVEAL_NO_UNROLL
+    for (int number = 0; number < tile.shown.length(); ++number) {
+      const TwoTaps<float> taps = tile.depths[number];
+      FOVEAL_NO_UNROLL
+      while (held < taps.positions[1]) {
+        held = greater(held + 1, taps.positions[0]);
+        const int next =
+            greater(held + 1, held < taps.positions[1] ? 0 : tile.depths[number + 1].positions[0]);
+        FOVEAL_UNROLL
+        for (int i = 0; i < thread_voxels; ++i) near[i] = far[i];
+        Form::with_from(program, [&](auto zero) {
+          const auto* source = static_cast<const decltype(zero)*>(job.slices.from) + from;
+          if (next <= last) prefetch_on_gpu(stepped(source + asked, next, slice_stride));
+          resample(stepped(source, held, slice_stride), voxels, far);
+        });
+      }
+
+      float values[thread_voxels];
+      FOVEAL_UNROLL
+      for (int i = 0; i < thread_voxels; ++i) {
+        values[i] =
+            Form::from_integers || taps.weights[0] != 0 ? blend(taps.weights, near[i], far[i]) : far[i];
+        // No weight is negative, so nothing saturates.
+        if constexpr (Form::plain)
+          values[i] = window(Form::from_integers ? round_small(values[i]) : values[i]);
+      }
+      if constexpr (!Form::plain)
+        compute_channel<Form>(program, tile.lane, values, [](int, float(&)[thread_voxels]) {});
+      Form::with_to(program, [&](auto zero) {
+        using T = decltype(zero);
+        T* slice = stepped(static_cast<T*>(job.slices.to) + to, shown_slice(tile, number),
+                           static_cast<int>(job.z.to_stride));
+        FOVEAL_UNROLL
+        for (int i = 0; i < thread_voxels; ++i) {
+          const T value = narrow<T>(values[i]);
+          if (voxels[i].is_shown) slice[Form::plain ? i * team_threads : voxels[i].to] = value;
+        }
+      });
+    }
+  }
+
+  FOVEAL_FUNCTION void operator()(const Team<>& team, int number) const {
+    const Divisor::Result lane = lanes.divide(number);
+    const Divisor::Result part = tiles.divide(lane.quotient);
+    const Divisor::Result slab = slabs.divide(part.quotient);
+    const Divisor::Result corner = width.divide(part.remainder * tile_voxels);
+    const int begin = slab.remainder * slab_depth;
+    const int depth = lesser(slab_depth, job.z.length - begin);
+    auto* tables = team.scratch<TwoTaps<float>>();
+    const Tile tile{slab.quotient,
+                    lane.remainder,
+                    part.remainder * tile_voxels,
+                    corner.quotient,
+                    corner.remainder,
+                    {begin, begin + depth},
+                    part_within(job.z.frames.content(), begin, depth),
+                    tables,
+                    tables + slab_depth + 1,
+                    tables + slab_depth + 1 + column_entries};
+    if (job.z.frames.pads > 0) team.each_thread([&](int thread) { fill_border(tile, thread); });
+    if (tile.shown.length() == 0) return;
+    team.each_thread([&](int thread) { fill_tables(tile, thread); });
+    team.barrier();
+    team.each_thread([&](int thread) { march(tile, thread); });
+  }
+};
+
+template <class Form>
+void launch(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
+  // Each slab sets up anew and reads one slice again, but the GPU should be filled three times over.
+  Index tiles = 0;
+  for (const VolumeJob& job : jobs) {
+    tiles += job.slices.images * program.lanes * job.z.length *
+             divide_up(job.slices.y.length * job.slices.x.length, tile_voxels);
+  }
+  const Index at_once = std::max(context.concurrency() / team_threads / 2, 1);
+  const auto most_depth = static_cast<int>(std::clamp<Index>(tiles / (3 * at_once), 4, 32));
+
+  PooledVector<MarchTaps<Form>> work;
+  work.reserve(jobs.size());
+  int scratch_bytes = 0;
+  for (const VolumeJob& job : jobs)
+    scratch_bytes = std::max(scratch_bytes, work.emplace_back(job, program, most_depth).scratch_bytes());
+  for_each_gpu_team<team_threads, Form::plain ? resident_teams : 2, MarchTaps<Form>>(
+      context, {volume_label, "at most two taps; threads march along D"}, work, scratch_bytes);
+}
+
+template <class From>
+bool launch_plain(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
+  if (program.to == DType::f32) {
+    launch<PlainForm<From, float>>(context, program, jobs);
+  } else if (program.to == DType::f16) {
+    launch<PlainForm<From, Half>>(context, program, jobs);
+  } else if (program.to == program.from) {
+    launch<PlainForm<From, From>>(context, program, jobs);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool fits(const VolumeJob& job) {
+  const ImageJob& slices = job.slices;
+  return job.has_content() && job.z.filter.is_narrow() && slices.y.filter.is_narrow() &&
+         slices.x.filter.is_narrow() && slices.x.source_frames.pads == 0 && has_small_offsets(slices) &&
+         std::max(std::abs(job.z.from_stride), job.z.to_stride) <= longest_side / 4;
+}
+
+bool has_plain_slices(const VolumeJob& job) {
+  const Axis& y = job.slices.y;
+  const Axis& x = job.slices.x;
+  return x.from_stride == 1 && x.to_stride == 1 && y.to_stride == x.length && y.filter.from() > 1 &&
+         x.filter.from() > 1;
+}
+
+}  // namespace
+
+bool run_volumes_on_gpu(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
+  if (program.rounds_between_passes || program.mixes || !std::all_of(jobs.begin(), jobs.end(), fits))
+    return false;
+  bool launched = false;
+  if (program.is_window && std::all_of(jobs.begin(), jobs.end(), has_plain_slices)) {
+    if (program.from == DType::u8) launched = launch_plain<std::uint8_t>(context, program, jobs);
+    if (program.from == DType::u16) launched = launch_plain<std::uint16_t>(context, program, jobs);
+    if (program.from == DType::i16) launched = launch_plain<std::int16_t>(context, program, jobs);
+    if (program.from == DType::f32) launched = launch_plain<float>(context, program, jobs);
+  }
+  if (!launched) launch<AnyForm<float>>(context, program, jobs);
+  return true;
+}
+
+}  // namespace foveal

@@ -1,0 +1,175 @@
+// The volume kernel on the host. A task takes a strip of rows through the slices: it resamples that strip of
+// each source slice once, as an image, and blends the last few of them.
+#include "ops/image/kernel/host_resampler.hpp"
+#include "ops/image/kernel/host_rows.hpp"
+#include "ops/image/kernel/volume_job.hpp"
+
+namespace foveal {
+namespace {
+
+// The resampled strips that one slice blends should stay in the second-level cache, but each strip starts its
+// resampling afresh.
+int strip_rows_of(const VolumeJob& job, Index pixel_bytes) {
+  const Index row_bytes = pixel_bytes * job.slices.x.length * job.z.filter.most_taps();
+  const auto most = static_cast<int>(std::clamp<Index>((Index{256} << 10) / row_bytes, 16, 128));
+  return divide_up(job.slices.y.length, divide_up(job.slices.y.length, most));
+}
+
+template <class Real, class Sum>
+class StripWriter {
+ public:
+  StripWriter(HostScratch& scratch, const VolumeJob& job, const Program<Real>& program, int strip_rows,
+              bool past_cache)
+      : job_(job),
+        blend_(program.template blend<Sum>()),
+        to_bytes_(size_of(program.to)),
+        resampler_(scratch, slices_, program),
+        writer_(scratch, program, slices_, {Resampler<Sum>::dtype, 1, resampler_.lane_pitch()}, past_cache,
+                0),
+        row_length_(program.lanes * resampler_.lane_pitch()),
+        strip_length_(strip_rows * row_length_),
+        ring_size_(job.z.filter.most_taps()),
+        ring_(scratch.take<Sum>(ring_size_ * strip_length_)),
+        weights_(scratch.take<Sum>(ring_size_)),
+        result_(scratch.take<Sum>(row_length_)) {}
+
+  void write(Index volume, Frames::Span strip, Frames::Span slices) {
+    const Axis& z = job_.z;
+    slices_ = job_.slices.part(volume, 1, to_bytes_);
+    slices_.from_image_stride = z.from_stride;
+    slices_.to_image_stride = z.to_stride;
+    int unseen = 0;  // the first source slice that has not been in the ring
+    for (int i = 0; i < slices.length(); ++i) {
+      const int slice = z.direction > 0 ? slices.begin + i : slices.end - 1 - i;
+      slices_.y.frames = in_slice(job_.slices.y.frames, z.frames.layer(slice));
+      const Frames::Span rows = part_within(slices_.y.frames.content(), strip.begin, strip.length());
+      Taps taps{};
+      if (rows.length() > 0) {
+        taps = z.filter.taps(z.resampled(slice));
+        z.filter.weigh(blend_, z.resampled(slice), taps,
+                       [&](int tap, Sum weight) { weights_[tap] = weight; });
+        for (unseen = std::max(unseen, taps.first); unseen < taps.first + taps.count; ++unseen)
+          resample(unseen, rows);
+      }
+      for (int y = strip.begin; y < strip.end; ++y)
+        writer_.write(slice, y, 0, slices_.x.length, rows.holds(y) ? blend(taps, y - rows.begin) : nullptr);
+    }
+  }
+
+ private:
+  Sum* ring_row(int source_slice, int row) const {
+    return ring_ + source_slice % ring_size_ * strip_length_ + row * row_length_;
+  }
+
+  void resample(int source_slice, Frames::Span rows) {
+    slices_.y.source_frames = in_slice(job_.slices.y.source_frames, job_.z.source_frames.layer(source_slice));
+    Sum* strip = ring_row(source_slice, 0);
+    resampler_.run(source_slice, rows.begin, rows.end, [&](int y, const Sum* row) {
+      const Blend<Sum> blend = blend_;
+      Sum* to = strip + (y - rows.begin) * row_length_;
+      if (blend.rounds_between) {
+        std::transform(row, row + row_length_, to, [=](Sum sum) { return blend.across(sum); });
+      } else {
+        std::copy_n(row, row_length_, to);
+      }
+    });
+  }
+
+  const Sum* blend(Taps taps, int row) const {
+    const Sum* first = ring_row(taps.first, row);
+    Sum* __restrict sums = result_;
+    const Index length = row_length_;
+    const Sum first_weight = weights_[0];
+    for (int tap = 1; tap < taps.count; ++tap) {
+      const Sum* values = ring_row(taps.first + tap, row);
+      const Sum weight = weights_[tap];
+      if (tap == 1) {
+        for (Index i = 0; i < length; ++i)
+          sums[i] = Blend<Sum>::add(Blend<Sum>::start(first_weight, first[i], 2), weight, values[i]);
+      } else {
+        for (Index i = 0; i < length; ++i) sums[i] = Blend<Sum>::add(sums[i], weight, values[i]);
+      }
+    }
+    return taps.count == 1 ? first : sums;
+  }
+
+  const VolumeJob& job_;
+  Blend<Sum> blend_;
+  int to_bytes_;
+  ImageJob slices_ = job_.slices;  // of the volume in hand, as images; the next two members refer to it
+  Resampler<Sum> resampler_;
+  RowWriter<Real> writer_;
+  Index row_length_;
+  Index strip_length_;
+  int ring_size_;
+  Sum* ring_;  // [ring_size_][row][lane][column]
+  Sum* weights_;
+  Sum* result_;
+};
+
+// A unit is one strip of one slice, and the slices of a strip follow each other.
+template <class Real>
+struct HostVolumes {
+  const VolumeJob* job;
+  const Program<Real>* program;
+  int strip_rows;
+  bool past_cache;
+
+  int strips() const { return divide_up(job->slices.y.length, strip_rows); }
+  Index size() const { return job->slices.images * strips() * job->z.length; }
+
+  Index bytes() const {
+    const ImageJob& slices = job->slices;
+    const Index read = Index{job->z.filter.from()} * slices.y.filter.from() * slices.x.filter.from();
+    const Index written = Index{job->z.length} * slices.y.length * slices.x.length;
+    return slices.images * (read * program->lanes * size_of(program->from) +
+                            written * program->channels * size_of(program->to));
+  }
+
+  void operator()(Index begin, Index end) const {
+    if constexpr (std::is_same_v<Real, double>) {
+      if (needs_double(program->from)) return resample<double>(begin, end);
+    }
+    resample<float>(begin, end);
+  }
+
+  template <class Sum>
+  void resample(Index begin, Index end) const {
+    HostScratch scratch;
+    StripWriter<Real, Sum> writer(scratch, *job, *program, strip_rows, past_cache);
+    const Index depth = job->z.length;
+    for (Index strip = begin / depth; strip * depth < end; ++strip) {
+      const auto slice_of = [&](Index unit) {
+        return static_cast<int>(std::clamp<Index>(unit - strip * depth, 0, depth));
+      };
+      const int top = static_cast<int>(strip % strips()) * strip_rows;
+      writer.write(strip / strips(), {top, std::min(top + strip_rows, job->slices.y.length)},
+                   {slice_of(begin), slice_of(end)});
+    }
+  }
+};
+
+}  // namespace
+
+template <class Real>
+bool run_volumes_on_host(const Context& context, const Program<Real>& program,
+                         std::span<const VolumeJob> jobs) {
+  PooledVector<HostVolumes<Real>> work;
+  work.reserve(jobs.size());
+  Index bytes = 0;
+  for (const VolumeJob& job : jobs) {
+    if (!job.has_content() || !RowWriter<Real>::takes(program, job.slices) ||
+        !Resampler<Real>::takes(job.slices, program.lanes))
+      return false;
+    work.push_back({&job, &program, strip_rows_of(job, program.lanes * Index{sizeof(Real)}), false});
+    bytes += work.back().bytes();
+  }
+  for (HostVolumes<Real>& part : work) part.past_cache = exceeds_cache(bytes);
+  for_each_span<HostVolumes<Real>>(context, {volume_label, "strips of slices resampled with SIMD"}, work);
+  return true;
+}
+
+template bool run_volumes_on_host(const Context&, const Program<float>&, std::span<const VolumeJob>);
+template bool run_volumes_on_host(const Context&, const Program<double>&, std::span<const VolumeJob>);
+
+}  // namespace foveal
