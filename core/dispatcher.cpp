@@ -24,6 +24,17 @@ void check_inputs(std::span<const Batch> inputs) {
   }
 }
 
+// A model or a plugin's op may change a sample's size and not say how. A scale of NaN tells its track so.
+void note_unrecorded_step(const Sample& input, Sample& output) {
+  std::shared_ptr<const Track>& track = output.geometry.track;
+  if (!track || track != input.geometry.track) return;
+  for (const char letter : {'D', 'H', 'W'}) {
+    const Index length = input.tensor.extent(letter);
+    if (output.tensor.extent(letter) != length)
+      track = track->after(letter, length, std::numeric_limits<double>::quiet_NaN(), 0);
+  }
+}
+
 bool is_ready(const Op& op, const Context& context, const Batch& batch) {
   return std::ranges::all_of(batch, [&](const Sample& sample) {
     return sample.tensor.memory == context.memory() && (op.reads_strides() || sample.tensor.is_dense());
@@ -135,7 +146,10 @@ Batches infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t o
     batch.reserve(inputs[0].size());
     for (const Sample& first : inputs[0]) batch.push_back({{}, first.source, first.geometry});
   }
-  for (std::size_t i = 0; i < inputs[0].size(); ++i) op.infer({inputs, i}, {outputs, i});
+  for (std::size_t i = 0; i < inputs[0].size(); ++i) {
+    op.infer({inputs, i}, {outputs, i});
+    for (Batch& batch : outputs) note_unrecorded_step(inputs[0][i], batch[i]);
+  }
   return outputs;
 }
 
