@@ -9,6 +9,7 @@
 #include "backends/stopwatch.hpp"
 #include "core/dispatcher.hpp"
 #include "ops/detection/detections.hpp"
+#include "ops/volume/track.hpp"
 
 namespace foveal {
 namespace {
@@ -19,6 +20,7 @@ struct Case {
   std::vector<Tensor> inputs;  // without data
   Arguments arguments{};
   std::size_t output_count = 0;
+  bool is_scan = false;  // its input is as read_volumes gives it
 };
 
 std::vector<Case> cases() {
@@ -50,6 +52,7 @@ std::vector<Case> cases() {
        "v8",
        {describe_counted(16, 100, detection_width), Tensor::describe(DType::f32, {16, 116, 8400}),
         Tensor::describe(DType::f32, {16, 32, 160, 160})}},
+      {"labels", "scan", scan, {}, 0, true},
       {"letterbox", "frames", frames, {{"size", 640}}},
       {"max_pool", "maps", maps, {{"kernel", 3}, {"stride", 2}, {"pad", 1}}},
       {"max_pool", "volumes_with_indices", volumes, {{"kernel", 2}, {"pad", 1}}, 2},
@@ -61,6 +64,7 @@ std::vector<Case> cases() {
       {"pad", "frames", frames, {{"multiple_of", 32}}},
       {"random_flip", "frames", frames},
       {"random_resized_crop", "frames", frames, {{"size", 224}}},
+      {"reorient", "scan", scan, {{"to", "PIL"}}, 0, true},
       {"resize", "antialiased", frames, {small, {"antialias", true}}},
       {"resize", "area", frames, {small, {"interpolation", "area"}}},
       {"resize", "cubic", frames, {small, {"interpolation", "cubic"}}},
@@ -111,12 +115,21 @@ Tensor random_like(const Tensor& model, Context& context) {
   return call("cast", {bytes}, cast, {.backend = context.backend()})[0];
 }
 
+// In RAS order, with a label map of its own dtype.
+std::shared_ptr<const Track> track_for(const Tensor& scan, Context& context) {
+  return std::make_shared<VolumeTrack>(std::make_shared<VolumeTrack::Origin>(
+      VolumeTrack::Origin{{.known = Placement::Known::orientation},
+                          {scan.extent('D'), scan.extent('H'), scan.extent('W')},
+                          dense_in(context, Memory::host, scan)}));
+}
+
 void measure(benchmark::State& state, const Case& timed, Context& context) {
   std::size_t output_count = timed.output_count;
   const auto op = make_op(timed.op, timed.arguments, timed.inputs.size(), output_count);
   Batches inputs(timed.inputs.size());
   std::ranges::transform(timed.inputs, inputs.begin(),
                          [&](const Tensor& model) { return Batch{{random_like(model, context)}}; });
+  if (timed.is_scan) inputs[0][0].geometry.track = track_for(inputs[0][0].tensor, context);
   Batches outputs(output_count);
   const auto run = [&] { run_op(*op, context, inputs, outputs); };
   run();  // allocates the outputs

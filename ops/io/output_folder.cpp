@@ -1,6 +1,7 @@
 #include "ops/io/output_folder.hpp"
 
 #include "core/error.hpp"
+#include "ops/io/list_sources.hpp"
 
 namespace foveal {
 
@@ -23,6 +24,8 @@ fs::path OutputFolder::file_for(const Source& source, std::string_view extension
   if (name.is_absolute() || std::find(name.begin(), name.end(), "..") != name.end()) {
     throw UsageError("the name {} leads out of the folder {}", source.name, folder_.string());
   }
+  constexpr std::array<std::string_view, 1> double_extension{".nii.gz"};
+  if (has_extension(name, double_extension)) name.replace_extension();
   return folder_ / name.replace_extension(extension);
 }
 
@@ -37,6 +40,16 @@ void check_output_folder(const fs::path& folder) {
       throw ParameterError("path", "path needs a folder, but {} is a file", above.string());
     }
   }
+}
+
+fs::path common_file_path(const Parameters& parameters) {
+  fs::path file = parameters.text("path");
+  std::error_code absent;
+  if (!file.lexically_normal().has_filename() || fs::is_directory(file, absent)) {
+    throw ParameterError("path", "path must name a file, not a folder, but is '{}'", file.string());
+  }
+  check_output_folder(file.parent_path());
+  return file;
 }
 
 const Source& source_of(const Sample& sample) {

@@ -25,6 +25,9 @@ class OutputFolder {
 /// Throws ParameterError, for `path`, unless `folder` is one or can become one.
 void check_output_folder(const std::filesystem::path& folder);
 
+/// The `path` of a writer that makes one file for all inputs. Throws ParameterError.
+std::filesystem::path common_file_path(const Parameters& parameters);
+
 /// Throws UsageError if the sample has none to name its file after.
 const Source& source_of(const Sample& sample);
 

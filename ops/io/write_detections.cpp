@@ -62,16 +62,6 @@ Schema schema() {
            .fallback = true}}};
 }
 
-fs::path common_file_path(const Parameters& parameters) {
-  fs::path file = parameters.text("path");
-  std::error_code absent;
-  if (!file.lexically_normal().has_filename() || fs::is_directory(file, absent)) {
-    throw ParameterError("path", "path must name a file, not a folder, but is '{}'", file.string());
-  }
-  check_output_folder(file.parent_path());
-  return file;
-}
-
 class WriteDetections : public Writer {
  public:
   explicit WriteDetections(const Parameters& parameters) : text_(parameters) {

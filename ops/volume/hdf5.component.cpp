@@ -1,0 +1,255 @@
+// One dataset of an HDF5 file as a volume, with its placement in attributes.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/atomic_file.hpp"
+#include "ops/io/input_file.hpp"
+#include "ops/volume/formats.hpp"
+#include "ops/volume/hdf5_support.hpp"
+
+namespace foveal::hdf5 {
+namespace {
+
+using Known = Placement::Known;
+
+constexpr const char* elsewhere = "keeps its values in other files; give those as the inputs";
+
+// The caller owns it.
+hid_t type_for(DType dtype) {
+  // In DType's order. The 16-bit floats are cut from a float, as h5py does it.
+  const std::array types{H5T_NATIVE_UINT8, H5T_NATIVE_INT8,  H5T_NATIVE_UINT16, H5T_NATIVE_INT16,
+                         H5T_NATIVE_INT32, H5T_NATIVE_INT64, H5T_NATIVE_FLOAT,  H5T_NATIVE_FLOAT,
+                         H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE};
+  const hid_t type = H5Tcopy(types[static_cast<int>(dtype)]);
+  if (dtype == DType::f16) {
+    H5Tset_fields(type, 15, 10, 5, 0, 10);
+    H5Tset_size(type, 2);
+    H5Tset_ebias(type, 15);
+  }
+  return type;
+}
+
+DType dtype_for(hid_t type) {
+  const H5T_class_t kind = H5Tget_class(type);
+  const std::size_t bytes = H5Tget_size(type);
+  // h5py's booleans are enumerations of two signed bytes.
+  if (kind == H5T_ENUM && bytes == 1 && H5Tget_nmembers(type) == 2) return DType::u8;
+  if (kind == H5T_ENUM) return dtype_for(Id(H5Tget_super(type)));
+  if (kind == H5T_FLOAT && bytes == 2 && H5Tget_ebias(type) == 15) return DType::f16;
+  if (kind == H5T_FLOAT) return bytes <= 4 ? DType::f32 : DType::f64;
+  if (kind != H5T_INTEGER || bytes > 8)
+    throw InputError("the dataset holds something other than plain numbers");
+  const bool is_signed = H5Tget_sign(type) == H5T_SGN_2;
+  if (bytes == 1) return is_signed ? DType::i8 : DType::u8;
+  if (bytes == 2) return is_signed ? DType::i16 : DType::u16;
+  return bytes <= 4 && is_signed ? DType::i32 : DType::i64;
+}
+
+// The caller owns it.
+hid_t open_file(const Source& source) {
+  const Id access(H5Pcreate(H5P_FILE_ACCESS));
+  if (!source.member) return checked(H5Fopen(source.file.c_str(), H5F_ACC_RDONLY, access));
+  InputFile member(source);
+  std::string image = member.read_up_to(member.remaining());
+  checked(H5Pset_fapl_core(access, 1, false));
+  checked(H5Pset_file_image(access, image.data(), image.size()));
+  // No file may have the name of an image, and none can lie within the archive's path.
+  return checked(H5Fopen((source.file / "member").c_str(), H5F_ACC_RDONLY, access));
+}
+
+// Those with two axes or more.
+std::vector<std::string> datasets_in(hid_t file) {
+  std::vector<std::string> names;
+  const auto take = [](hid_t group, const char* name, const H5L_info_t* link, void* found) -> herr_t {
+    const hid_t dataset = link->type == H5L_TYPE_HARD ? H5Dopen2(group, name, H5P_DEFAULT) : -1;
+    if (dataset < 0) return 0;
+    const hid_t space = H5Dget_space(dataset);
+    if (H5Sget_simple_extent_ndims(space) >= 2)
+      static_cast<std::vector<std::string>*>(found)->emplace_back(name);
+    H5Sclose(space);
+    return H5Dclose(dataset);
+  };
+  checked(H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, take, &names));
+  return names;
+}
+
+std::string listed(const std::vector<std::string>& names) {
+  constexpr std::size_t most = 10;
+  return fmt::format("[{}{}]", fmt::join(std::span(names).first(std::min(most, names.size())), ", "),
+                     names.size() > most ? ", ..." : "");
+}
+
+// The caller owns it.
+hid_t open_dataset(hid_t file, std::string name) {
+  if (name.empty()) {
+    const std::vector<std::string> names = datasets_in(file);
+    if (names.empty()) throw InputError("holds no dataset with two axes or more");
+    if (names.size() > 1) {
+      throw UsageError("it holds the datasets {}; name one with `dataset`, or a map's with `label_dataset`",
+                       listed(names));
+    }
+    name = names[0];
+  }
+  // Other files would be neither watched for changes nor guarded against being replaced.
+  const auto refuse = [](const char*, const char*, const char*, const char*, unsigned*, hid_t,
+                         void* was_asked) -> herr_t {
+    *static_cast<bool*>(was_asked) = true;
+    return -1;
+  };
+  bool is_link = false;
+  const Id access(H5Pcreate(H5P_DATASET_ACCESS));
+  checked(H5Pset_elink_cb(access, refuse, &is_link));
+  const hid_t dataset = H5Dopen2(file, name.c_str(), access);
+  if (dataset >= 0) return dataset;
+  if (is_link) throw InputError("the dataset {} {}", name, elsewhere);
+  throw UsageError("it has no readable dataset {}; its datasets are {}", name, listed(datasets_in(file)));
+}
+
+void check_storage(hid_t dataset, Index bytes, hid_t file) {
+  const Id creation(H5Dget_create_plist(dataset));
+  const H5D_layout_t storage = H5Pget_layout(creation);
+  if (storage == H5D_VIRTUAL || H5Pget_external_count(creation) > 0)
+    throw InputError("the dataset {}", elsewhere);
+  for (int number = 0; number < H5Pget_nfilters(creation); ++number) {
+    std::array<char, 64> name{};
+    const H5Z_filter_t filter =
+        H5Pget_filter2(creation, number, nullptr, nullptr, nullptr, name.size(), name.data(), nullptr);
+    if (H5Zfilter_avail(filter) > 0) continue;
+    throw InputError("the dataset needs the filter {} ({}); set HDF5_PLUGIN_PATH to a folder with its plugin",
+                     name.data(), filter);
+  }
+  // Chunks, and a dataset that was never written, may rightly take less room than their values.
+  const auto stored = static_cast<Index>(H5Dget_storage_size(dataset));
+  hsize_t file_bytes = 0;
+  checked(H5Fget_filesize(file, &file_bytes));
+  if (storage != H5D_CHUNKED && stored != 0 && (stored < bytes || std::cmp_less(file_bytes, bytes)))
+    throw InputError("the file is cut short: it cannot hold the dataset's {} bytes", bytes);
+}
+
+Dims shape_of(hid_t dataset) {
+  const Id space(H5Dget_space(dataset));
+  std::array<hsize_t, H5S_MAX_RANK> lengths{};
+  const int rank = checked(H5Sget_simple_extent_dims(space, lengths.data(), nullptr));
+  if (rank < 2 || rank > 5) throw InputError("the dataset has {} axes, but a volume has 2 to 5", rank);
+  Dims shape;
+  for (int axis = 0; axis < rank; ++axis)
+    shape.push_back(static_cast<Index>(std::min<hsize_t>(lengths[axis], std::numeric_limits<Index>::max())));
+  return shape;
+}
+
+Layout layout_of(hid_t dataset, const Dims& shape, Layout layout) {
+  constexpr std::string_view letters = "NCDHW";
+  if (layout.empty()) {
+    const std::string stated = read_text(dataset, "layout");
+    const bool is_usable = !stated.empty() && stated.find_first_not_of(letters) == std::string::npos;
+    layout = Layout(is_usable ? stated : letters.substr(letters.size() - shape.size()));
+  }
+  if (layout.size() != shape.size() || (layout.has('N') && shape[layout.find('N')] != 1)) {
+    throw UsageError("the dataset is {}, which is not one volume with the axes {}; see `layout`",
+                     to_string(shape), layout.letters());
+  }
+  return layout;
+}
+
+Placement placement_of(hid_t dataset) {
+  const LengthUnit unit = length_unit(read_text(dataset, "unit"));
+  if (std::array<double, 16> numbers{}; read_numbers(dataset, "affine", numbers)) {
+    Affine affine{};
+    for (int row = 0; row < 3; ++row) std::copy_n(&numbers[4 * row], 4, affine[row].begin());
+    return Placement::of(affine, Known::orientation, unit);
+  }
+  Spacing spacing{};
+  if (read_numbers(dataset, "spacing", spacing)) return Placement::of(scaling(spacing), Known::spacing, unit);
+  if (read_numbers(dataset, "element_size_um", spacing))
+    return Placement::of(scaling(spacing), Known::spacing, LengthUnit::micrometre);
+  return {};
+}
+
+void record(const Placement& placement, hid_t dataset) {
+  if (placement.known == Known::nothing) return;
+  write_numbers(dataset, "spacing", {3}, spacing_of(placement.affine).data());
+  if (placement.unit != LengthUnit::unknown) write_text(dataset, "unit", name_of(placement.unit));
+  if (placement.known != Known::orientation) return;
+  std::array<double, 16> numbers{};
+  for (int row = 0; row < 3; ++row) std::ranges::copy(placement.affine[row], &numbers[4 * row]);
+  numbers.back() = 1;
+  write_numbers(dataset, "affine", {4, 4}, numbers.data());
+}
+
+void add_dataset(hid_t file, const std::string& name, const Tensor& voxels, const Placement& placement) {
+  const Id linking(H5Pcreate(H5P_LINK_CREATE));
+  checked(H5Pset_create_intermediate_group(linking, 1));
+  const Id creation(H5Pcreate(H5P_DATASET_CREATE));
+  checked(H5Pset_obj_track_times(creation, false));
+  const std::vector<hsize_t> shape(voxels.shape.begin(), voxels.shape.end());
+  const Id space(H5Screate_simple(voxels.rank(), shape.data(), nullptr));
+  const Id type(type_for(voxels.dtype));
+  const Id dataset(H5Dcreate2(file, name.c_str(), type, space, linking, creation, H5P_DEFAULT));
+  write_text(dataset, "layout", voxels.layout.letters());
+  record(placement, dataset);
+  checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, voxels.data));
+}
+
+// It is made in memory, so that the lock is not held while the disk is slow, and HDF5 never meets a full one,
+// after which it cannot close the file.
+std::string file_image(const std::string& dataset, const Tensor& voxels, const Placement& placement) {
+  constexpr std::size_t increment = 64 << 10;
+  const Session session;
+  const Id access(H5Pcreate(H5P_FILE_ACCESS));
+  checked(H5Pset_fapl_core(access, increment, false));
+  // HDF5 first tries to open a file of this name, which cannot exist.
+  const Id file(H5Fcreate("/dev/null/image", H5F_ACC_TRUNC, H5P_DEFAULT, access));
+  add_dataset(file, dataset, voxels, placement);
+  checked(H5Fflush(file, H5F_SCOPE_LOCAL));
+  std::string image(checked(H5Fget_file_image(file, nullptr, 0)), '\0');
+  checked(H5Fget_file_image(file, image.data(), image.size()));
+  return image;
+}
+
+class Hdf5 : public VolumeFormat {
+ public:
+  std::string about() const override {
+    return fmt::format("HDF5 volumes, with HDF5 {}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE);
+  }
+
+  Volume read(const Source& source, const VolumeOptions& options, Context& context) const override {
+    const Session session;
+    const Id file(open_file(source));
+    const Id dataset(open_dataset(file, options.dataset));
+    const Id type(H5Dget_type(dataset));
+    const DType dtype = dtype_for(type);
+    const Dims shape = shape_of(dataset);
+    const Layout layout = layout_of(dataset, shape, options.layout);
+    check_voxel_count(shape, options.max_voxels);
+    const auto stored_bytes = static_cast<Index>(H5Tget_size(type));
+    check_storage(dataset, shape.product() * stored_bytes, file);
+
+    const Tensor voxels = Tensor::allocate(context, Memory::host, dtype, shape, layout);
+    // HDF5 leaves alone what was never written, if the dataset has no fill value.
+    H5D_space_status_t status{};
+    checked(H5Dget_space_status(dataset, &status));
+    if (status != H5D_SPACE_STATUS_ALLOCATED) std::fill_n(voxels.as<char>(), voxels.bytes(), 0);
+    // Converted, the largest would saturate unnoticed.
+    const bool is_u64 = dtype == DType::i64 && stored_bytes == 8 && H5Tget_sign(type) == H5T_SGN_NONE;
+    const Id wanted(is_u64 ? H5Tcopy(H5T_NATIVE_UINT64) : type_for(dtype));
+    checked(H5Dread(dataset, wanted, H5S_ALL, H5S_ALL, H5P_DEFAULT, voxels.data));
+    if (is_u64) check_fits_i64(voxels);
+    return {voxels, placement_of(dataset)};
+  }
+
+  void write(const std::filesystem::path& file, const Volume& volume,
+             const std::string& dataset) const override {
+    const Tensor voxels = volume.voxels.dtype == DType::bf16 ? widened_to_f32(volume.voxels) : volume.voxels;
+    try {
+      write_file_atomically(file, {file_image(dataset, voxels, volume.placement)});
+    } catch (const InputError& error) {
+      throw std::runtime_error(fmt::format("cannot write {}: {}", file.string(), error.what()));
+    }
+  }
+};
+
+}  // namespace
+}  // namespace foveal::hdf5
+
+FOVEAL_COMPONENT(foveal::hdf5::Hdf5)

@@ -1,0 +1,85 @@
+#include "ops/volume/label_files.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/pipeline/destinations.hpp"
+#include "ops/io/list_sources.hpp"
+#include "ops/volume/formats.hpp"
+
+namespace foveal {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string stem_of(std::string_view name) {
+  return std::string(name.substr(0, name.size() - volume_extension_of(name).size()));
+}
+
+bool is_one_volume(const fs::path& path) {
+  std::error_code absent;
+  return fs::is_regular_file(path, absent) && has_extension(path, volume_extensions);
+}
+
+}  // namespace
+
+LabelFiles::LabelFiles(const fs::path& path, const fs::path& scans, std::vector<std::string> renaming)
+    : path_(path),
+      renaming_(std::move(renaming)),
+      maps_(list_sources(path, volume_extensions)),
+      is_one_pair_(is_one_volume(path) && is_one_volume(scans)) {
+  for (std::size_t place = 0; place < maps_.size(); ++place)
+    places_.emplace(stem_of(maps_.name(place)), place);
+}
+
+std::vector<std::string> LabelFiles::stems_for(const Source& scan) const {
+  std::string stem = stem_of(scan.name);
+  if (!renaming_.empty()) {
+    const std::size_t found = stem.rfind(renaming_[0]);
+    if (found == std::string::npos) return {};
+    return {stem.replace(found, renaming_[0].size(), renaming_[1])};
+  }
+  // nnU-Net ends a scan's name with the number of its modality, as in _0000.
+  constexpr std::size_t digits = 4;
+  const std::size_t end = stem.find_last_not_of("0123456789");
+  if (end == std::string::npos || stem[end] != '_' || stem.size() - end != digits + 1) return {stem};
+  return {stem, stem.substr(0, end)};
+}
+
+std::optional<Source> LabelFiles::find(const Source& scan) const {
+  if (is_one_pair_) return maps_[0];
+  for (const std::string& stem : stems_for(scan)) {
+    const auto [first, last] = places_.equal_range(stem);
+    if (first == last) continue;
+    if (std::next(first) == last) return maps_[first->second];
+    const auto alike = maps_.find(stem + std::string(volume_extension_of(scan.name)));
+    return alike ? std::optional(maps_[*alike]) : std::nullopt;
+  }
+  return {};
+}
+
+std::string LabelFiles::why_not_found(const Source& scan) const {
+  const std::vector<std::string> stems = stems_for(scan);
+  if (stems.empty()) return fmt::format("its name lacks '{}', which label_name replaces", renaming_[0]);
+  if (const auto stem = std::ranges::find_if(stems, [&](const auto& one) { return places_.contains(one); });
+      stem != stems.end()) {
+    return fmt::format("{} has several label maps called {}; keep one", path_.string(), *stem);
+  }
+  return fmt::format("{} has no label map called {}", path_.string(), fmt::join(stems, " or "));
+}
+
+void LabelFiles::leave_out_maps(Sources& scans) const {
+  EntryNames entry_name;
+  const auto identity = [&](const Source& source) {
+    return std::pair(entry_name(source.file), source.member ? source.member->offset : 0);
+  };
+  std::set<std::pair<std::string, Index>> maps;
+  for (const Source& scan : scans) {
+    if (const auto map = find(scan); map && identity(*map) != identity(scan)) maps.insert(identity(*map));
+  }
+  scans.remove_if([&](std::size_t place) { return maps.contains(identity(scans[place])); });
+}
+
+}  // namespace foveal
