@@ -8,6 +8,7 @@
 #include "backends/gemm.hpp"
 #include "backends/stopwatch.hpp"
 #include "core/dispatcher.hpp"
+#include "core/tiling.hpp"
 #include "ops/detection/detections.hpp"
 #include "ops/volume/track.hpp"
 
@@ -56,6 +57,7 @@ std::vector<Case> cases() {
       {"letterbox", "frames", frames, {{"size", 640}}},
       {"max_pool", "maps", maps, {{"kernel", 3}, {"stride", 2}, {"pad", 1}}},
       {"max_pool", "volumes_with_indices", volumes, {{"kernel", 2}, {"pad", 1}}, 2},
+      {"merge_tiles", "1024_tiles", {describe_counted(1, 100, detection_width)}},
       {"nms",
        "dense_scores",
        {Tensor::describe(DType::f32, {16, 8400, 4}), Tensor::describe(DType::f32, {16, 8400, 80})},
@@ -72,6 +74,7 @@ std::vector<Case> cases() {
       {"resize", "nearest", frames, {small, {"interpolation", "nearest"}}},
       {"resize", "scan", scan, {{"size", Value::list({375, 358, 358})}}},
       {"restore_boxes", "boxes", boxes},
+      {"tile", "slide", input(DType::u8, {5000, 5000, 3}, "HWC"), {{"size", 640}, {"overlap", 128}}},
       {"to_tensor", "frames", frames},
       {"transpose", "to_channels_last", planes, {{"layout", "NHWC"}}},
       {"xyxy2xywh", "boxes", boxes},
@@ -121,6 +124,14 @@ std::shared_ptr<const Track> track_for(const Tensor& scan, Context& context) {
       VolumeTrack::Origin{{.known = Placement::Known::orientation},
                           {scan.extent('D'), scan.extent('H'), scan.extent('W')},
                           dense_in(context, Memory::host, scan)}));
+// Each of 32x32 tiles has the same detections.
+Batch join_tiles(const Joiner& joiner, const Tensor& detections) {
+  const TileGrid grid{{720 + 31 * 600, 720, 600}, {1280 + 31 * 1000, 1280, 1000}};
+  const Sample image{Tensor::describe(DType::u8, {grid.y.length, grid.x.length}, Layout("HW"))};
+  const auto joining = joiner.start(image, grid);
+  for (Index tile = 0; tile < grid.count(); ++tile)
+    joining->add({detections, {}, tile_of(image, grid.window(tile)).geometry});
+  return {joining->finish()};
 }
 
 void measure(benchmark::State& state, const Case& timed, Context& context) {
@@ -131,7 +142,11 @@ void measure(benchmark::State& state, const Case& timed, Context& context) {
                          [&](const Tensor& model) { return Batch{{random_like(model, context)}}; });
   if (timed.is_scan) inputs[0][0].geometry.track = track_for(inputs[0][0].tensor, context);
   Batches outputs(output_count);
-  const auto run = [&] { run_op(*op, context, inputs, outputs); };
+  const auto* joiner = dynamic_cast<const Joiner*>(op.get());
+  const auto run = [&] {
+    if (joiner == nullptr) return run_op(*op, context, inputs, outputs);
+    outputs[0] = join_tiles(*joiner, dense_in(context, Memory::host, inputs[0][0].tensor));
+  };
   run();  // allocates the outputs
   while (state.KeepRunning()) state.SetIterationTime(time_call(context, run));
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/dispatcher.hpp"
 #include "core/error.hpp"
 #include "core/pipeline/journal.hpp"
 #include "core/pipeline/run.hpp"
@@ -69,7 +70,8 @@ Batches zeros_that_fit(const Plan& plan) {
 Index bytes_of(std::span<const Batch> batches) {
   Index bytes = 0;
   for (const Batch& batch : batches) {
-    for (const Sample& sample : batch) bytes += sample.tensor.bytes();
+    for (const Sample& sample : batch)
+      bytes += regions_of(sample.tensor) == nullptr ? sample.tensor.bytes() : 0;
   }
   return bytes;
 }
@@ -102,36 +104,84 @@ std::string describe_steps(const Graph& graph, const Values& shapes) {
   return text;
 }
 
-std::string describe_groups(const Plan& plan, Batches sources, const Values& shapes) {
-  Values values = sources.empty() ? Values() : plan.values_from(std::move(sources));
-  Index peak = bytes_of(values);
-  std::string text;
-  for (std::size_t number = 0; number < plan.groups().size(); ++number) {
-    const Group& group = plan.groups()[number];
+// Runs each group once, if there are values to run it on, to learn its kernels.
+class GroupReport {
+ public:
+  explicit GroupReport(const Plan& plan) : plan_(plan) {}
+
+  std::string of(Batches sources) {
+    Values values = sources.empty() ? Values() : plan_.values_from(std::move(sources));
+    peak_ = bytes_of(values);
+    for (int number = 1; const Group& group : plan_.groups()) {
+      const std::string label = fmt::format("{:>4}", number++);
+      group.loop ? add_loop(label, group, values) : add_group(label, group, values, 0);
+    }
+    if (plan_.groups().empty()) text_ += "  none: no step computes\n";
+    if (!values.empty())
+      text_ += fmt::format("\nMemory\n  this batch's tensors peak at {}\n", in_units(peak_));
+    return text_;
+  }
+
+ private:
+  void add_line(const std::string& label, std::string_view key, std::string_view words) {
+    text_ += fmt::format("{:{}}{:<8}{}\n", "", label.size() + 3, key, words);
+  }
+
+  // `held` is the bytes of other values that exist meanwhile.
+  void add_group(const std::string& label, const Group& group, Values& values, Index held) {
     std::vector<std::string> names;
     names.reserve(group.steps.size());
-    for (const int step : group.steps) names.push_back(plan.graph().steps[step].name);
-    text += fmt::format("  {:>2} {}{} on {}\n", number + 1, fmt::join(names, " + "),
-                        names.size() > 1 ? ", fused," : "", name_of(group.context->backend()));
+    for (const int step : group.steps) names.push_back(plan_.graph().steps[step].name);
+    text_ += fmt::format("{} {}{} on {}\n", label, fmt::join(names, " + "),
+                         names.size() > 1 ? ", fused," : "", name_of(group.context->backend()));
     if (!values.empty()) {
-      const Index written = bytes_of(select(shapes, group.outputs));
-      peak = std::max(peak, bytes_of(values) + written);
+      const Index read = bytes_of(select(values, group.inputs));
+      const Index written =
+          bytes_of(infer_outputs(*group.op, select(values, group.inputs), group.outputs.size()));
+      peak_ = std::max(peak_, held + bytes_of(values) + written);
       const LaunchTrace trace;
-      plan.execute_group(number, values);
+      run_group(group, values);
       group.context->wait();
       for (const Launch& launch : trace.launches()) {
-        text += fmt::format("       kernel  {} ({}, {} of {}): {}\n", launch.kernel.label,
-                            name_of(launch.backend), launch.pattern, launch.items, launch.kernel.why);
+        add_line(label, "kernel",
+                 fmt::format("{} ({}, {} of {}): {}", launch.kernel.label, name_of(launch.backend),
+                             launch.pattern, launch.items, launch.kernel.why));
       }
-      text += fmt::format("       memory  reads {}, writes {}\n",
-                          in_units(bytes_of(select(shapes, group.inputs))), in_units(written));
+      add_line(label, "memory", fmt::format("reads {}, writes {}", in_units(read), in_units(written)));
     }
-    if (!group.why_it_ends.empty()) text += fmt::format("       ends    {}\n", group.why_it_ends);
+    if (!group.why_it_ends.empty()) add_line(label, "ends", group.why_it_ends);
   }
-  if (plan.groups().empty()) text += "  none: no step computes\n";
-  if (!values.empty()) text += fmt::format("\nMemory\n  this batch's tensors peak at {}\n", in_units(peak));
-  return text;
-}
+
+  void add_loop(const std::string& label, const Group& group, Values& values) {
+    text_ += fmt::format("{} {}, a loop over batches of tiles\n", label, group.name);
+    const auto add_inner = [&](const Group& inner, Values& tiles) {
+      const auto number = &inner - group.loop->groups.data() + 1;
+      add_group(fmt::format("   {}.{}", label, number), inner, tiles, bytes_of(values));
+    };
+    if (values.empty()) {
+      for (const Group& inner : group.loop->groups) add_inner(inner, values);
+      return;
+    }
+    const Sample& image = values[group.inputs[0]][0];
+    const TileGrid grid = group.loop->splitter->grid_for(image);
+    add_line(label, "tiles",
+             fmt::format("{}x{} of {}x{} in {}, which is {}", grid.y.count(), grid.x.count(), grid.y.size,
+                         grid.x.size, image.name(),
+                         regions_of(image.tensor) == nullptr ? "held whole" : "read piece by piece"));
+    try {
+      const Index tried = try_tile_loop(group, values, add_inner);
+      add_line(label, "tried", fmt::format("on the first {} tiles", tried));
+    } catch (const LateInputError& error) {
+      add_line(label, "failed",
+               fmt::format("{} cannot be processed: {}", error.source()->name, error.what()));
+      values.clear();
+    }
+  }
+
+  const Plan& plan_;
+  std::string text_;
+  Index peak_ = 0;
+};
 
 }  // namespace
 
@@ -146,8 +196,7 @@ std::string explain_plan(const Plan& plan) {
   std::string notices;
   if (!plan.notices().empty()) notices = fmt::format("Notices\n  {}\n\n", fmt::join(plan.notices(), "\n  "));
   return fmt::format("{}Inputs\n{}\nSteps\n{}\nGroups\n{}", notices, trial.notes,
-                     describe_steps(plan.graph(), shapes),
-                     describe_groups(plan, std::move(trial.sources), shapes));
+                     describe_steps(plan.graph(), shapes), GroupReport(plan).of(std::move(trial.sources)));
 }
 
 }  // namespace foveal

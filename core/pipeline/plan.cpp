@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "backends/region.hpp"
 #include "core/dispatcher.hpp"
 #include "core/error.hpp"
 
@@ -12,10 +11,6 @@ namespace {
 
 bool contains(const std::vector<int>& values, int value) {
   return std::ranges::find(values, value) != values.end();
-}
-
-void place(Batches batches, std::span<const int> numbers, Values& values) {
-  for (std::size_t i = 0; i < numbers.size(); ++i) values[numbers[i]] = std::move(batches[i]);
 }
 
 // Why the outputs of `group` must exist in memory although `step` reads them; empty if they need not.
@@ -38,17 +33,20 @@ Fusion apply_rules(const Op& first, const Step& second) {
   return {nullptr, fmt::format("no rule merges it with {}", second.name)};
 }
 
-}  // namespace
-
-Batches select(const Values& values, std::span<const int> numbers) {
-  Batches batches;
-  batches.reserve(numbers.size());
-  for (const int number : numbers) batches.push_back(values[number]);
-  return batches;
+Batch first_tiles(const Splitter& splitter, Batch images) {
+  for (Sample& image : images) {
+    const TileGrid grid = splitter.grid_for(image);
+    image.tensor.data = nullptr;
+    image = tile_of(image, {0, 0, grid.y.size, grid.x.size});
+  }
+  return images;
 }
+
+}  // namespace
 
 Plan::Plan(const PipelineDescription& description, const PlanOptions& options)
     : graph_(build_graph(description)),
+      loops_(loops_of(graph_)),
       batch_size_(description.batch_size),
       batch_bytes_(std::max<Index>(description.batch_mib, 1) << 20),
       on_error_(description.on_error) {
@@ -67,26 +65,57 @@ Plan::Plan(const PipelineDescription& description, const PlanOptions& options)
     } catch (const std::invalid_argument& error) {
       throw UsageError("{}: {}", step.where, error.what());
     }
-    if (step.op) add_to_groups(static_cast<int>(i), *context, options.fuse);
+    if (step.op) add_step(static_cast<int>(i), *context, options.fuse);
   }
 
-  last_group_.resize(graph_.value_names.size());
-  for (std::size_t i = 0; i < groups_.size(); ++i) {
-    for (const int value : groups_[i].outputs) last_group_[value] = i;
-    for (const int value : groups_[i].inputs) last_group_[value] = i;
-  }
-  for (const int value : graph_.results) last_group_[value] = groups_.size();
+  std::vector<int> kept = graph_.results;
   for (const Step& step : graph_.steps) {
-    if (!step.writer) continue;
-    for (const int value : step.inputs) last_group_[value] = groups_.size();
+    if (step.writer) kept.insert(kept.end(), step.inputs.begin(), step.inputs.end());
   }
+  plan_releases(groups_, kept);
+  for (const Group& group : groups_) {
+    if (group.loop) plan_releases(group.loop->groups, group.loop->joined);
+  }
+  if (!graph_.sources.empty() && only_loops_read(graph_.sources[0]))
+    deferring_reader_ = dynamic_cast<const DeferringReader*>(graph_.steps.front().reader.get());
+}
+
+bool Plan::only_loops_read(int value) const {
+  bool is_read = false;
+  for (int number = 0; number < std::ssize(graph_.steps); ++number) {
+    if (!contains(graph_.steps[number].inputs, value)) continue;
+    if (loops_[number] != number) return false;
+    is_read = true;
+  }
+  return is_read;
+}
+
+// A loop's steps read nothing from outside it, so all of them can run where its splitter stands.
+void Plan::add_step(int number, Context& context, bool fuse) {
+  const Step& step = graph_.steps[number];
+  if (loops_[number] < 0) return add_to_groups(groups_, number, context, fuse);
+  if (loops_[number] == number) {
+    add_to_groups(groups_, number, context, fuse);
+    groups_.back().outputs.clear();
+    groups_.back().loop = std::make_shared<TileLoop>(
+        TileLoop{dynamic_cast<const Splitter*>(step.op.get()), step.outputs[0], batch_size_, batch_bytes_});
+    return;
+  }
+  Group& group = *std::ranges::find(groups_, loops_[number], [](const Group& each) { return each.steps[0]; });
+  group.steps.push_back(number);
+  const auto* joiner = dynamic_cast<const Joiner*>(step.op.get());
+  if (joiner == nullptr) return add_to_groups(group.loop->groups, number, context, fuse);
+  group.name += ".." + step.name;
+  group.outputs.push_back(step.outputs[0]);
+  group.loop->joiners.push_back(joiner);
+  group.loop->joined.push_back(step.inputs[0]);
 }
 
 // Merging at every chance gives the fewest groups, since any part of a group that fits a rule fits it too.
-void Plan::add_to_groups(int step_number, Context& context, bool fuse) {
+void Plan::add_to_groups(std::vector<Group>& groups, int step_number, Context& context, bool fuse) const {
   const Step& step = graph_.steps[step_number];
   const auto feeds = [&](const Group& group) { return contains(group.outputs, step.inputs.front()); };
-  if (const auto producer = std::ranges::find_if(groups_, feeds); producer != groups_.end()) {
+  if (const auto producer = std::ranges::find_if(groups, feeds); producer != groups.end()) {
     Fusion fusion{nullptr, fuse ? why_needed(graph_, *producer, step) : "fusion is off"};
     if (fusion.obstacle.empty() && producer->context != &context) {
       fusion.obstacle = fmt::format("{} runs on another backend", step.name);
@@ -101,7 +130,7 @@ void Plan::add_to_groups(int step_number, Context& context, bool fuse) {
       return;
     }
   }
-  groups_.push_back({{step_number}, step.op, step.inputs, step.outputs, &context, step.name});
+  groups.push_back({{step_number}, step.op, step.inputs, step.outputs, &context, step.name, step.where});
 }
 
 void Plan::check_examples() const {
@@ -134,10 +163,15 @@ Values Plan::values_from(Batches sources) const {
 
 Values Plan::infer(std::span<const Batch> sources) const {
   Values values = values_from({sources.begin(), sources.end()});
-  for (const Step& step : graph_.steps) {
+  for (int number = 0; number < std::ssize(graph_.steps); ++number) {
+    const Step& step = graph_.steps[number];
     const Batches inputs = select(values, step.inputs);
     try {
-      if (step.op) place(infer_outputs(*step.op, inputs, step.outputs.size()), step.outputs, values);
+      if (loops_[number] == number) {
+        values[step.outputs[0]] = first_tiles(dynamic_cast<const Splitter&>(*step.op), inputs[0]);
+      } else if (step.op) {
+        place(infer_outputs(*step.op, inputs, step.outputs.size()), step.outputs, values);
+      }
       for (std::size_t i = 0; step.writer && i < inputs[0].size(); ++i) step.writer->check({inputs, i});
     } catch (const UsageError& error) {
       throw UsageError("{}: {}", step.where, error.what());
@@ -149,7 +183,8 @@ Values Plan::infer(std::span<const Batch> sources) const {
 Batches Plan::read(const Source& source, Context& context) const {
   const auto shared = std::make_shared<const Source>(source);
   Batches ports;
-  for (Sample& sample : graph_.steps.front().reader->read(source, context)) {
+  for (Sample& sample : deferring_reader_ != nullptr ? deferring_reader_->read_deferred(source, context)
+                                                     : graph_.steps.front().reader->read(source, context)) {
     sample.source = shared;
     ports.push_back({std::move(sample)});
   }
@@ -166,20 +201,7 @@ Index Plan::bytes_for(const Batches& sources) const {
   return bytes;
 }
 
-void Plan::execute_group(std::size_t number, Values& values) const {
-  const Group& group = groups_[number];
-  const Region region(group.name);
-  Batches outputs = select(values, group.outputs);
-  try {
-    run_op(*group.op, *group.context, select(values, group.inputs), outputs);
-  } catch (const UsageError& error) {
-    throw UsageError("{}: {}", graph_.steps[group.steps.front()].where, error.what());
-  }
-  place(std::move(outputs), group.outputs, values);
-  for (std::size_t value = 0; value < values.size(); ++value) {
-    if (last_group_[value] == number) values[value].clear();
-  }
-}
+void Plan::execute_group(std::size_t number, Values& values) const { run_group(groups_[number], values); }
 
 Values Plan::execute(Batches sources) const {
   Values values = values_from(std::move(sources));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/pipeline/graph.hpp"
+#include "core/pipeline/tile_loop.hpp"
 
 namespace foveal {
 
@@ -10,20 +11,6 @@ struct PlanOptions {
   std::optional<Backend> backend{};  // overrides the pipeline's, though not a step's own
   Context* context = nullptr;        // in place of `backend`, as for a stream of the caller's
 };
-
-/// Steps that run as one op.
-struct Group {
-  std::vector<int> steps;  // into Graph::steps
-  std::shared_ptr<const Op> op;
-  std::vector<int> inputs;
-  std::vector<int> outputs;
-  Context* context;
-  std::string name;           // its ops, as "resize+normalize"
-  std::string why_it_ends{};  // empty where no op reads it
-};
-
-/// One batch for each value of the graph; empty until computed.
-using Values = Batches;
 
 class Plan {
  public:
@@ -43,10 +30,12 @@ class Plan {
   Context& context() const { return *context_; }
 
   /// Applies every step's shape rule to `sources`, one batch for each of Graph::sources, and gives all
-  /// values, without data. Throws UsageError, naming the step.
+  /// values, without data; within a loop over tiles, those of the first tile. Throws UsageError, naming the
+  /// step.
   Values infer(std::span<const Batch> sources) const;
 
-  /// What the reader gives for one input, as batches of one sample. Throws as Reader::read does.
+  /// What the reader gives for one input, as batches of one sample. An image that goes only to loops over
+  /// tiles may have no data (core/regions.hpp). Throws as Reader::read does.
   Batches read(const Source& source, Context& context) const;
 
   /// About the memory that what `read` gave takes, with all that the ops make of it. Throws as `infer` does.
@@ -63,21 +52,20 @@ class Plan {
   Values values_from(Batches sources) const;
 
  private:
-  void add_to_groups(int step, Context& context, bool fuse);
+  void add_step(int number, Context& context, bool fuse);
+  void add_to_groups(std::vector<Group>& groups, int step, Context& context, bool fuse) const;
+  bool only_loops_read(int value) const;
   void check_examples() const;
 
   Graph graph_;
+  std::vector<int> loops_;  // see loops_of
   std::vector<Group> groups_;
-  std::vector<std::size_t>
-      last_group_;  // for each value, the last group to read it; groups_.size() if it is kept
+  const DeferringReader* deferring_reader_ = nullptr;  // where its images may stay in their files
   std::vector<std::string> notices_;
   Index batch_size_;
   Index batch_bytes_;
   OnError on_error_;
   Context* context_;
 };
-
-/// The batches of these values.
-Batches select(const Values& values, std::span<const int> numbers);
 
 }  // namespace foveal
