@@ -1,8 +1,13 @@
 cmake_minimum_required(VERSION 3.22...3.27)
 project(Foveal VERSION 0.1.0 LANGUAGES CXX)
 
-find_package(GTest QUIET)
-find_package(benchmark QUIET)
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(GTest QUIET)
+  find_package(benchmark QUIET)
+else()
+  set(GTest_FOUND OFF)
+  set(benchmark_FOUND OFF)
+endif()
 option(FOVEAL_BUILD_TESTS "Build the tests (needs GoogleTest)" ${GTest_FOUND})
 option(FOVEAL_BUILD_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" ${benchmark_FOUND})
 
@@ -12,7 +17,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/Compiler.cmake)
 include(cmake/Kokkos.cmake)
+include(cmake/KokkosKernels.cmake)
 include(cmake/Plugin.cmake)
+set(FOVEAL_IN_TREE ON)
 find_package(fmt REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(hwy REQUIRED)
@@ -45,9 +52,13 @@ target_link_libraries(foveal_kernels PRIVATE fmt::fmt)
 # Shared, because a static library would drop the ops that register themselves.
 add_library(foveal SHARED ${sources})
 target_compile_features(foveal PUBLIC cxx_std_20)
-target_link_libraries(foveal PUBLIC fmt::fmt PRIVATE yaml-cpp::yaml-cpp hwy::hwy JPEG::JPEG PNG::PNG
-                      ZLIB::ZLIB PkgConfig::exif nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(foveal PUBLIC $<BUILD_INTERFACE:fmt::fmt> PRIVATE yaml-cpp::yaml-cpp hwy::hwy JPEG::JPEG
+                      PNG::PNG ZLIB::ZLIB PkgConfig::exif nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 foveal_link_kernels(foveal foveal_kernels)
+if(TARGET Kokkos::kokkoskernels)
+  target_link_libraries(foveal_kernels PRIVATE Kokkos::kokkoskernels)
+  set_property(SOURCE backends/gemm.kokkos.cpp APPEND PROPERTY COMPILE_DEFINITIONS FOVEAL_HAS_KOKKOS_KERNELS)
+endif()
 set_source_files_properties(core/plugin_loader.cpp PROPERTIES COMPILE_DEFINITIONS "${FOVEAL_KOKKOS_DEFINITION}")
 
 add_subdirectory(ops/onnx)
@@ -61,6 +72,8 @@ if(command_sources)
   target_link_libraries(foveal_command PRIVATE foveal CLI11::CLI11 nlohmann_json::nlohmann_json)
   add_dependencies(foveal_command foveal_onnx foveal_components)
 endif()
+
+include(cmake/Package.cmake)
 
 if(FOVEAL_BUILD_TESTS)
   enable_testing()

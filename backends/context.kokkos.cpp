@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "backends/host_team.hpp"
+#include "backends/label.hpp"
 #include "backends/queue.hpp"
 #include "backends/region.hpp"
 
@@ -55,10 +56,23 @@ int concurrency_of(Backend backend) {
                                     : static_cast<int>(device_space().concurrency());
 }
 
-// Kokkos's host spaces belong to the thread that started them.
-std::thread::id team_owner() {
+// The host's team belongs to one thread: before Kokkos 4 to the one that started Kokkos, and since then to
+// the first that asks.
+bool owns_team() {
+#if defined(KOKKOS_ENABLE_OPENMP) && KOKKOS_VERSION < 40000
+  if (!Kokkos::OpenMP::impl_is_initialized()) return false;  // a thread's own flag
+#endif
   static const std::thread::id owner = std::this_thread::get_id();
-  return owner;
+  return owner == std::this_thread::get_id();
+}
+
+// Within the program's own parallel region, Kokkos 4 would wait for its own lock.
+bool is_in_parallel() {
+#ifdef KOKKOS_ENABLE_OPENMP
+  return omp_get_level() > 0;
+#else
+  return false;
+#endif
 }
 
 thread_local bool inside_task = false;
@@ -85,7 +99,9 @@ struct TaskQueue {
 
 }  // namespace
 
-bool may_start_host_team() { return !inside_task && std::this_thread::get_id() == team_owner(); }
+bool may_start_host_team() {
+  return !inside_task && !is_in_parallel() && Kokkos::is_initialized() && owns_team();
+}
 
 Region::Region(const std::string& name)
     : is_open_(Kokkos::Tools::profileLibraryLoaded() && may_start_host_team()) {
@@ -102,7 +118,7 @@ Context::Context(Backend backend)
   static const auto pinned_pool = make_pool<PinnedMemory>("pinned host");
   host_pool_ = is_gpu() ? pinned_pool : plain_pool;
   if (is_gpu()) device_pool_ = make_pool<DeviceMemory>("GPU");
-  team_owner();
+  may_start_host_team();
 }
 
 Context& Context::of(Backend backend) {
@@ -123,6 +139,8 @@ Context& Context::of(Backend backend) {
 
 Buffer Context::allocate(Index bytes, Memory memory) {
   if (memory == Memory::device && !is_gpu()) throw std::logic_error("a host context has no device memory");
+  if (memory == Memory::device && Queue::is_capturing(*this))
+    return queue_->allocate_for_graph(*device_pool_, bytes);
   return (memory == Memory::host ? host_pool_ : device_pool_)->allocate(bytes);
 }
 
@@ -144,7 +162,8 @@ void Context::run_tasks(const Kernel& kernel, Index count, FunctionRef<Index> ta
   }
   LaunchTrace::record({kernel, Backend::openmp, "RangePolicy", count});
   TaskQueue queue{count, task};
-  Kokkos::parallel_for(kernel.label, Kokkos::RangePolicy<HostSpace>(0, threads).set_chunk_size(1),
+  Kokkos::parallel_for(label_of(kernel),
+                       Kokkos::RangePolicy<HostSpace>(host_space(), 0, threads).set_chunk_size(1),
                        [&queue](int) { queue.drain(); });
   if (queue.error) std::rethrow_exception(queue.error);
 }

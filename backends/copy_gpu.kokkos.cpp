@@ -14,7 +14,7 @@ using Words = Pack<std::uint32_t, 4>;
 // Positions within a job are 32-bit, so larger copies are cut along their first long axis.
 constexpr Index most_bytes = (Index{1} << 30) - 4096;
 
-void split(const CopyPlan& plan, std::vector<CopyPlan>& parts) {
+void split(const CopyPlan& plan, PooledVector<CopyPlan>& parts) {
   if (plan.bytes() <= most_bytes) return parts.push_back(plan);
   int axis = 0;
   while (axis < plan.shape.size() && plan.shape[axis] == 1) ++axis;
@@ -261,15 +261,15 @@ void transpose(const Context& context, const char* label, const CopyPlan& plan) 
 }
 
 template <class Job>
-void launch(Context& context, const Kernel& kernel, const std::vector<CopyPlan>& plans) {
-  const std::vector<Job> jobs(plans.begin(), plans.end());
+void launch(Context& context, const Kernel& kernel, const PooledVector<CopyPlan>& plans) {
+  const PooledVector<Job> jobs(plans.begin(), plans.end());
   for_each_gpu_item<Job>(context, kernel, jobs);
 }
 
 }  // namespace
 
 void copy_on_gpu(Context& context, const char* label, std::span<const CopyPlan> plans) {
-  std::vector<CopyPlan> parts;
+  PooledVector<CopyPlan> parts;
   for (const CopyPlan& plan : plans) split(plan, parts);
   if (std::all_of(parts.begin(), parts.end(), CopyPacks::fits)) {
     return launch<CopyPacks>(context, {label, "both sides are aligned to 16 bytes"}, parts);

@@ -271,7 +271,7 @@ const char* reason_for(const CopyPlan& plan) {
 void copy_on_host(const Context& context, const char* label, std::span<const CopyPlan> plans) {
   Index bytes = 0;
   for (const CopyPlan& plan : plans) bytes += 2 * plan.bytes();
-  std::vector<HostCopy> jobs;
+  PooledVector<HostCopy> jobs;
   jobs.reserve(plans.size());
   for (const CopyPlan& plan : plans) jobs.push_back({&plan, exceeds_cache(bytes)});
   for_each_span<HostCopy>(context, {label, reason_for(plans.front())}, jobs);

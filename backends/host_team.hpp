@@ -3,7 +3,8 @@
 
 namespace foveal {
 
-/// Only the thread that started Kokkos may, and not from within a task.
+/// Only one thread may, as a rule the one that started Kokkos, and not from within a task or a parallel
+/// region.
 bool may_start_host_team();
 
 }  // namespace foveal

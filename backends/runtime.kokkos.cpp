@@ -6,17 +6,31 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "backends/gpu_turn.hpp"
 #include "backends/grant.hpp"
-#include "backends/kokkos.hpp"
+#include "backends/queue.hpp"
 
 namespace foveal {
 namespace {
 
 constexpr std::array<std::string_view, 5> backend_names{"serial", "openmp", "cuda", "hip", "emulated"};
 
-std::optional<DeviceSpace>& cached_device_space() {
-  static std::optional<DeviceSpace> space;
-  return space;
+constexpr const char* not_running = "Foveal was called while Kokkos is not running";
+
+struct Spaces {
+  HostSpace host;
+  DeviceSpace device;
+};
+
+std::optional<Spaces>& cached_spaces() {
+  static std::optional<Spaces> spaces;
+  return spaces;
+}
+
+const Spaces& running_spaces() {
+  const auto& spaces = cached_spaces();
+  if (!spaces) throw std::runtime_error(not_running);
+  return *spaces;
 }
 
 // 0 leaves the choice to Kokkos.
@@ -30,6 +44,7 @@ int host_threads() {
 
 void initialize_kokkos(int threads, int device) {
 #if KOKKOS_VERSION >= 30700
+  if (Kokkos::is_finalized()) throw std::runtime_error(not_running);
   auto settings = Kokkos::InitializationSettings().set_disable_warnings(true);
   if (threads > 0) settings.set_num_threads(threads);
   if (device >= 0) settings.set_device_id(device);
@@ -39,9 +54,9 @@ void initialize_kokkos(int threads, int device) {
   Kokkos::initialize(settings);
 }
 
-#ifdef FOVEAL_GPU
 int chosen_device = 0;
 
+#ifdef FOVEAL_GPU
 // Gives how many there are.
 int require_gpus() {
   int count = 0;
@@ -58,8 +73,8 @@ int require_gpus() {
 
 std::optional<DeviceInfo> describe_device() {
   GpuProperties properties{};
-  if (FOVEAL_GPU(GetDevice)(&chosen_device) != FOVEAL_GPU(Success) ||
-      FOVEAL_GPU(GetDeviceProperties)(&properties, chosen_device) != FOVEAL_GPU(Success)) {
+  chosen_device = running_spaces().device.FOVEAL_GPU(_device)();  // whichever thread started Kokkos
+  if (FOVEAL_GPU(GetDeviceProperties)(&properties, chosen_device) != FOVEAL_GPU(Success)) {
     throw std::runtime_error("the GPU does not report its properties");
   }
   return DeviceInfo{properties.name, properties.multiProcessorCount,
@@ -71,14 +86,14 @@ std::optional<DeviceInfo> describe_device() { return std::nullopt; }
 #endif
 
 RuntimeInfo start() {
-  auto& space = cached_device_space();  // made before the exit handler, so that it outlives the handler
+  auto& spaces = cached_spaces();  // made before the exit handler, so that it outlives the handler
   if (!Kokkos::is_initialized()) {
     const int gpus = require_gpus();
     initialize_kokkos(host_threads(), granted_gpu(gpus).value_or(-1));
     std::atexit([] { Kokkos::finalize(); });
   }
-  space.emplace();
-  Kokkos::push_finalize_hook([] { cached_device_space().reset(); });
+  spaces = Spaces{};
+  Kokkos::push_finalize_hook([] { cached_spaces().reset(); });
 
   constexpr int version = KOKKOS_VERSION;
   constexpr long usual_cache_bytes = 16L << 20;
@@ -129,10 +144,14 @@ void use_device_on_this_thread() {
 #endif
 }
 
-const DeviceSpace& device_space() {
-  const auto& space = cached_device_space();
-  if (!space) throw std::logic_error("Foveal was called while Kokkos is not running");
-  return *space;
+void require_running_kokkos() { running_spaces(); }
+
+int gpu_number() {
+  start_runtime();
+  return chosen_device;
 }
+
+const HostSpace& host_space() { return running_spaces().host; }
+const DeviceSpace& device_space() { return running_spaces().device; }
 
 }  // namespace foveal

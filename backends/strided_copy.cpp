@@ -1,6 +1,8 @@
 #include "backends/strided_copy.hpp"
 
 #include "backends/copy_plan.hpp"
+#include "backends/gpu_turn.hpp"
+#include "backends/recycling.hpp"
 
 namespace foveal {
 namespace {
@@ -36,12 +38,13 @@ CopyPlan reduce(const StridedCopy& copy, Index element_bytes) {
 
 void copy_strided(Context& context, const char* label, int element_bytes,
                   std::span<const StridedCopy> copies) {
-  std::vector<CopyPlan> plans;
+  PooledVector<CopyPlan> plans;
   plans.reserve(copies.size());
   for (const StridedCopy& copy : copies) {
     if (copy.shape.product() > 0) plans.push_back(reduce(copy, element_bytes));
   }
   if (plans.empty()) return;
+  const GpuTurn turn(context);
   if (context.is_gpu()) return copy_on_gpu(context, label, plans);
   copy_on_host(context, label, plans);
 }

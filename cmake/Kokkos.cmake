@@ -21,23 +21,9 @@ if(Kokkos_VERSION VERSION_LESS 3.4)
 endif()
 message(STATUS "Kokkos ${Kokkos_VERSION} (${Kokkos_DEVICES}): ${Kokkos_DIR}")
 
-# A function, because the package file of Kokkos Kernels 3 finds Kokkos again and overwrites its variables.
-function(foveal_find_kokkos_kernels)
-  if(KokkosKernels_ROOT)
-    set(search PATHS ${KokkosKernels_ROOT} NO_DEFAULT_PATH)
-  endif()
-  if(search)
-    unset(KokkosKernels_DIR CACHE)
-  endif()
-  set(Kokkos_LAUNCH_COMPILER OFF)
-  find_package(KokkosKernels QUIET CONFIG ${search})
-  if(KokkosKernels_FOUND)
-    message(STATUS "Kokkos Kernels ${KokkosKernels_VERSION}: ${KokkosKernels_DIR}")
-  else()
-    message(STATUS "No Kokkos Kernels lies beside this Kokkos or at KokkosKernels_ROOT, so instance_masks will not run")
-  endif()
-endfunction()
-foveal_find_kokkos_kernels()
+# What a plugin with kernels must agree on with the library, as "3.4.01+OPENMP+SERIAL". nvcc_wrapper would drop spaces.
+list(JOIN Kokkos_DEVICES "+" kokkos_devices)
+set(FOVEAL_KOKKOS_DEFINITION "FOVEAL_KOKKOS=\"${Kokkos_VERSION}+${kokkos_devices}\"")
 
 set(FOVEAL_GPU_COMPILER "" CACHE FILEPATH "The compiler of CUDA or HIP kernels; by default the one that built Kokkos")
 
@@ -56,34 +42,16 @@ function(foveal_find_gpu_compiler result)
   set(${result} ${compiler} PARENT_SCOPE)
 endfunction()
 
-# Lets programs link against `library` where no driver is installed, as on a login node. The toolkit's stub
-# serves the linker under the driver's name, and is never loaded.
-function(foveal_link_without_driver library)
-  find_package(CUDAToolkit QUIET)
-  find_file(stub libcuda.so PATHS ${CUDAToolkit_LIBRARY_DIR}/stubs NO_DEFAULT_PATH NO_CACHE)
-  if(stub)
-    set(folder ${PROJECT_BINARY_DIR}/driver-stub)
-    file(MAKE_DIRECTORY ${folder})
-    file(CREATE_LINK ${stub} ${folder}/libcuda.so.1 SYMBOLIC)
-    target_link_options(${library} INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${folder}>)
-  endif()
-endfunction()
-
-# Compiles the object library `kernels` with Kokkos, and links it into the shared library `library`.
+# Compiles the object library `kernels` with Kokkos, and links it into `library`, which may also be a program.
 function(foveal_link_kernels library kernels)
   target_link_libraries(${kernels} PRIVATE Kokkos::kokkos)
   target_link_libraries(${library} PRIVATE ${kernels})
-  if(TARGET Kokkos::kokkoskernels)
-    target_link_libraries(${kernels} PRIVATE Kokkos::kokkoskernels)
-    set_property(SOURCE backends/gemm.kokkos.cpp APPEND PROPERTY COMPILE_DEFINITIONS FOVEAL_HAS_KOKKOS_KERNELS)
-  endif()
   if(Kokkos_ENABLE_CUDA)
     if(Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA)
       target_compile_options(${kernels} PRIVATE --fmad=false --expt-relaxed-constexpr)
       # Under nvcc, fmt 9 would turn off the constexpr that its own checks of format strings need.
       target_compile_definitions(${kernels} PRIVATE FMT_USE_CONSTEXPR=1)
     endif()
-    foveal_link_without_driver(${library})
   elseif(Kokkos_ENABLE_HIP)
     target_compile_options(${kernels} PRIVATE -Wno-pass-failed)  # FOVEAL_UNROLL is a hint, which it may decline
     # Kokkos 3 names the GPU only when compiling, and hipcc would look for one on this machine when linking.

@@ -25,7 +25,7 @@ Batch densified(Context& context, const Batch& batch) {
   }
   const Tensor& first = batch.front().tensor;
   Batch result = like(context, first.memory, batch);
-  std::vector<StridedCopy> copies;
+  PooledVector<StridedCopy> copies;
   for (std::size_t i = 0; i < batch.size(); ++i) {
     const Tensor& from = batch[i].tensor;
     copies.push_back({result[i].tensor.data, from.data, from.shape, from.strides});

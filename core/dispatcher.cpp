@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "backends/gpu_turn.hpp"
 #include "core/error.hpp"
 #include "core/suggest.hpp"
+#include "core/variant.hpp"
 
 namespace foveal {
 namespace {
@@ -188,7 +190,10 @@ void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::
       result.owner = given[i].tensor.owner;
     }
   }
-  if (has_work) op.run(context, inputs, results);
+  if (has_work) {
+    const GpuTurn turn(context);
+    if (!run_variant(op, context, inputs, results)) op.run(context, inputs, results);
+  }
   std::ranges::move(results, outputs.begin());
 }
 

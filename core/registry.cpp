@@ -1,25 +1,32 @@
 #include "core/registry.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 
 #include "core/error.hpp"
 #include "core/plugin_loader.hpp"
 #include "core/suggest.hpp"
+#include "core/variant.hpp"
 
 namespace foveal {
 namespace {
 
+using Definitions = std::map<std::string, Definition, std::less<>>;
+
 struct Additions {
   std::vector<Definition> definitions{};
   std::vector<FusionRule> rules{};
+  std::vector<VariantDefinition> variants{};
 };
 
 struct Contents {
   std::mutex mutex;
-  std::map<std::string, Definition, std::less<>> definitions;
+  Definitions definitions;
   std::vector<FusionRule> rules;
+  std::vector<VariantDefinition> variants;
+  std::atomic<bool> has_variants{false};
 };
 
 Contents& contents() {
@@ -29,17 +36,54 @@ Contents& contents() {
 
 thread_local Additions* held_back = nullptr;
 
+std::vector<VariantDefinition> variants_of(std::string_view op) {
+  const std::lock_guard lock(contents().mutex);
+  std::vector<VariantDefinition> found;
+  std::ranges::copy_if(contents().variants, std::back_inserter(found),
+                       [&](const VariantDefinition& variant) { return variant.op == op; });
+  return found;
+}
+
+void allow_variants(Definition& definition) {
+  if (!definition.make_op) return;
+  definition.make_op = [make = std::move(definition.make_op)](const Parameters& parameters) {
+    if (!contents().has_variants) return make(parameters);
+    return with_variants(make(parameters), parameters, variants_of(parameters.schema().name));
+  };
+}
+
+void check_variant(const VariantDefinition& variant, const Definitions& added,
+                   std::span<const VariantDefinition> earlier) {
+  const auto has_op = [&](const Definitions& definitions) {
+    return definitions.contains(variant.op) && definitions.at(variant.op).make_op;
+  };
+  if (!has_op(contents().definitions) && !has_op(added))
+    throw UsageError("there is no op named '{}' to add a variant to", variant.op);
+  for (const VariantDefinition& other : earlier) {
+    if (other.op == variant.op && other.backend == variant.backend)
+      throw UsageError("{} already has a variant on {}", variant.op, name_of(variant.backend));
+  }
+}
+
 void commit(Additions additions) {
   const std::lock_guard lock(contents().mutex);
-  std::map<std::string, Definition, std::less<>> added;
+  Definitions added;
   for (Definition& definition : additions.definitions) {
     const std::string name = definition.schema.name;
+    allow_variants(definition);
     if (contents().definitions.contains(name) || !added.emplace(name, std::move(definition)).second) {
       throw UsageError("an op named '{}' is already registered", name);
     }
   }
+  std::vector<VariantDefinition> variants = contents().variants;
+  for (VariantDefinition& variant : additions.variants) {
+    check_variant(variant, added, variants);
+    variants.push_back(std::move(variant));
+  }
   contents().definitions.merge(added);
   std::ranges::move(additions.rules, std::back_inserter(contents().rules));
+  contents().has_variants = !variants.empty();
+  contents().variants = std::move(variants);
 }
 
 const Definition* registered_as(std::string_view name) {
@@ -62,6 +106,12 @@ bool Registry::add(FusionRule rule) {
   (held_back == nullptr ? own : *held_back).rules.push_back(std::move(rule));
   commit(std::move(own));
   return true;
+}
+
+void add_variant(VariantDefinition definition) {
+  Additions own;
+  (held_back == nullptr ? own : *held_back).variants.push_back(std::move(definition));
+  commit(std::move(own));
 }
 
 void Registry::add_all_or_none(FunctionRef<> body, std::vector<std::string>& names) {

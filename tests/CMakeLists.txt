@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/plugins/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/tests/(plugins|programs)/[^/]*$")
 add_executable(foveal_tests ${sources} ${PROJECT_SOURCE_DIR}/apps/foveal/bench_data.cpp)
 target_compile_options(foveal_tests PRIVATE -O1)  # compiles faster, and the naive references stay quick
 target_compile_definitions(foveal_tests PRIVATE FOVEAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -14,5 +14,17 @@ add_subdirectory(plugins)
 
 # One process for all, because starting a GPU takes longer than most tests.
 add_test(NAME foveal_tests COMMAND foveal_tests)
-set_tests_properties(foveal_tests PROPERTIES ENVIRONMENT
-                     "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'")
+set(leaks "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'")
+set_tests_properties(foveal_tests PROPERTIES ENVIRONMENT "${leaks}")
+
+# These build as they would outside the tree, on the public headers.
+set(FOVEAL_IN_TREE OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-programs)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-programs)
+add_compile_options(-O1)
+add_subdirectory(programs)
+add_subdirectory(${PROJECT_SOURCE_DIR}/apps/embedding embedding)
+add_subdirectory(${PROJECT_SOURCE_DIR}/apps/plugin plugin)
+add_test(NAME embedding_example COMMAND embedding)
+add_test(NAME plugin_example COMMAND check_solarize $<TARGET_FILE:foveal_solarize>)
+set_tests_properties(embedding_example plugin_example PROPERTIES ENVIRONMENT "${leaks}")

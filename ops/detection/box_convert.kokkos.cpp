@@ -101,7 +101,7 @@ class BoxConvert : public Op {
     using Function = ConvertBox<RealOf<In>>;
     using Job = MapItems<In, Out, 4, Function>;
     const Function function(weights[static_cast<int>(from_)][static_cast<int>(to_)]);
-    std::vector<Job> jobs;
+    PooledVector<Job> jobs;
     jobs.reserve(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Tensor& boxes = inputs[i].tensor;

@@ -97,7 +97,7 @@ class RestoreBoxes : public Op {
   }
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {
-    std::vector<Restore> jobs;
+    PooledVector<Restore> jobs;
     jobs.reserve(inputs[0].size());
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       const Tensor& boxes = inputs[0][i].tensor;

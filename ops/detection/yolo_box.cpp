@@ -103,7 +103,7 @@ Index cells_of(const Tensor& head) { return rows_of(head) * head.shape.back(); }
 template <class T>
 void decode(const YoloBox& op, Context& context, std::span<const Batch> inputs,
             std::span<const Batch> outputs) {
-  std::vector<YoloTask<T>> tasks;
+  PooledVector<YoloTask<T>> tasks;
   for (std::size_t i = 0; i < inputs[0].size(); ++i) {
     for (const YoloHead<T>& head : op.heads<T>(context, {inputs, i})) {
       if (head.images == 0 || head.entries() == 0) continue;
@@ -248,12 +248,12 @@ void YoloBox::infer(Inputs inputs, Outputs outputs) const {
 }
 
 template <class T>
-std::vector<YoloHead<T>> YoloBox::heads(Context& context, Inputs inputs) const {
+PooledVector<YoloHead<T>> YoloBox::heads(Context& context, Inputs inputs) const {
   using Real = RealOf<T>;
   const Real* anchors = context.stage_constants<Real>(std::get<std::vector<Real>>(anchors_));
   const Tensor none;
   const Tensor& sizes = inputs.size() > head_count() ? inputs[head_count()].tensor : none;
-  std::vector<YoloHead<T>> result;
+  PooledVector<YoloHead<T>> result;
   result.reserve(head_count());
   Index entries = 0;
   for (std::size_t i = 0; i < head_count(); ++i) {
@@ -281,10 +281,10 @@ std::vector<YoloHead<T>> YoloBox::heads(Context& context, Inputs inputs) const {
   return result;
 }
 
-template std::vector<YoloHead<Half>> YoloBox::heads(Context&, Inputs) const;
-template std::vector<YoloHead<BFloat16>> YoloBox::heads(Context&, Inputs) const;
-template std::vector<YoloHead<float>> YoloBox::heads(Context&, Inputs) const;
-template std::vector<YoloHead<double>> YoloBox::heads(Context&, Inputs) const;
+template PooledVector<YoloHead<Half>> YoloBox::heads(Context&, Inputs) const;
+template PooledVector<YoloHead<BFloat16>> YoloBox::heads(Context&, Inputs) const;
+template PooledVector<YoloHead<float>> YoloBox::heads(Context&, Inputs) const;
+template PooledVector<YoloHead<double>> YoloBox::heads(Context&, Inputs) const;
 
 void YoloBox::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const {
   with_float_type(inputs[0][0].tensor.dtype, [&]<class T>(T) { decode<T>(*this, context, inputs, outputs); });

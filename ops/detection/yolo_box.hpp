@@ -17,7 +17,7 @@ class YoloBox : public Op {
 
   /// The heads of one sample that has passed `infer`, ready for a kernel. T stores their dtype.
   template <class T>
-  std::vector<YoloHead<T>> heads(Context& context, Inputs inputs) const;
+  PooledVector<YoloHead<T>> heads(Context& context, Inputs inputs) const;
 
  private:
   struct HeadSettings {

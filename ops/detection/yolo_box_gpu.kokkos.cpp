@@ -62,7 +62,7 @@ struct Entries {
 
 template <class T>
 void decode_entries(Context& context, std::span<const YoloTask<T>> tasks) {
-  std::vector<Entries<T>> jobs;
+  PooledVector<Entries<T>> jobs;
   for (const YoloTask<T>& task : tasks) {
     const Index most_images = highest_of<int> / task.head.entries();
     for (Index first = 0; first < task.head.images; first += most_images) {
@@ -207,7 +207,7 @@ class Tiles {
 template <class T, int Width>
 void decode_tiles(Context& context, std::span<const YoloTask<T>> tasks, const char* why) {
   constexpr int resident = sizeof(T) == 8 ? 2 : 4;
-  const std::vector<Tiles<T, Width>> jobs(tasks.begin(), tasks.end());
+  const PooledVector<Tiles<T, Width>> jobs(tasks.begin(), tasks.end());
   for_each_gpu_team<team_threads, resident, Tiles<T, Width>>(context, {"foveal::yolo_box", why}, jobs,
                                                              jobs[0].scratch_bytes());
 }

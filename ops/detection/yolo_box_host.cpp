@@ -196,7 +196,7 @@ template <class T>
 void decode_yolo_on_host(const Context& context, std::span<const YoloTask<T>> tasks) {
   Index bytes = 0;
   for (const YoloTask<T>& task : tasks) bytes += Strips<T>::bytes_of(task.head);
-  std::vector<Strips<T>> jobs;
+  PooledVector<Strips<T>> jobs;
   jobs.reserve(tasks.size());
   for (const YoloTask<T>& task : tasks) jobs.emplace_back(task, exceeds_cache(bytes));
   for_each_span<Strips<T>>(context, {"foveal::yolo_box", "strips of cells, transposed in the cache"}, jobs);

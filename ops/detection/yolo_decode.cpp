@@ -198,8 +198,8 @@ template nms::ScoreRows<double> YoloDecode::rows(const Sample&) const;
 
 void YoloDecode::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const {
   with_float_type(inputs[0][0].tensor.dtype, [&]<class T>(T) {
-    std::vector<DecodeTask<T>> tasks;
-    std::vector<StridedCopy> copies;
+    PooledVector<DecodeTask<T>> tasks;
+    PooledVector<StridedCopy> copies;
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       const Sample& input = inputs[0][i];
       const Shape shape = shape_of(input);

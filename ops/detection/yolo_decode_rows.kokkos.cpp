@@ -41,7 +41,7 @@ struct DecodeRows {
 
 template <class T>
 void decode_rows(Context& context, std::span<const DecodeTask<T>> tasks) {
-  std::vector<DecodeRows<T>> jobs;
+  PooledVector<DecodeRows<T>> jobs;
   jobs.reserve(tasks.size());
   for (const DecodeTask<T>& task : tasks) {
     const bool shares = context.is_gpu() && task.scores != nullptr && task.rows.classes >= 16;

@@ -1,32 +1,41 @@
-// color: converts between RGB, BGR and grey.
+// color: converts between RGB, BGR and grey, and from NV12.
 #include "core/error.hpp"
 #include "core/registry.hpp"
 #include "ops/image/image_op.hpp"
+#include "ops/image/nv12.hpp"
 #include "ops/image/parameters.hpp"
 
 namespace foveal {
 namespace {
 
-enum class Space : std::uint8_t { rgb, bgr, gray };
+using Space = ColorSpace;
+
+constexpr const char* details =
+    R"(Grey is 0.299 R + 0.587 G + 0.114 B, in one channel. From grey, that channel is repeated.
+
+An `nv12` frame of H x W pixels, both even, is u8 `[H * 3/2, W]` in the layout `HW` or `NHW`: the luma rows, and
+then half as many rows of U and V in turn. Rows may be padded. It gives `HWC` or `NHWC`. Each U and V serves its 2 x 2
+pixels, luma below black counts as black, and `gray` is the luma at full range. The defaults are within one level of
+OpenCV's `COLOR_YUV2RGB_NV12`; HD video is usually `bt709`. This conversion is a launch of its own.)";
 
 Schema schema() {
-  const std::vector<std::string> spaces{"rgb", "bgr", "gray"};
-  return {
-      .name = "color",
-      .summary = "Converts between RGB, BGR and grey.",
-      .details = "Grey is 0.299 R + 0.587 G + 0.114 B, in one channel. From grey, that channel is repeated.",
-      .inputs = {{"input", "any dtype; a layout with C, of length 3, or 1 for `gray`"}},
-      .outputs = image_output("the same dtype and layout"),
-      .parameters = {{.name = "from",
-                      .kind = Kind::word,
-                      .help = "what the input holds",
-                      .fallback = "rgb",
-                      .words = spaces},
-                     {.name = "to",
-                      .kind = Kind::word,
-                      .help = "what the result holds",
-                      .required = true,
-                      .words = spaces}}};
+  const auto choice = [](const char* name, const char* help, const std::vector<std::string>& words) {
+    return Parameter{.name = name, .kind = Kind::word, .help = help, .fallback = words[0], .words = words};
+  };
+  return {.name = "color",
+          .summary = "Converts between RGB, BGR and grey, and from NV12.",
+          .details = details,
+          .inputs = {{"input", "any dtype; a layout with C, of length 3, or 1 for `gray`; or NV12 frames"}},
+          .outputs = image_output("the same dtype and, but for NV12, layout"),
+          .parameters = {
+              choice("from", "what the input holds", {"rgb", "bgr", "gray", "nv12"}),
+              {.name = "to",
+               .kind = Kind::word,
+               .help = "what the result holds",
+               .required = true,
+               .words = {"rgb", "bgr", "gray"}},
+              choice("matrix", "for nv12: the standard of its colours", {"bt601", "bt709"}),
+              choice("range", "for nv12: luma from 16 to 235, or from 0 to 255", {"limited", "full"})}};
 }
 
 class Color : public ImageOp {
@@ -59,7 +68,18 @@ class Color : public ImageOp {
   Space to_;
 };
 
-const bool registered = register_op<Color>(schema());
+std::shared_ptr<const Op> make(const Parameters& parameters) {
+  const VideoCoding coding{parameters.text("matrix") == "bt709", parameters.text("range") == "full"};
+  if (parameters.choice<Space>("from") == Space::nv12)
+    return make_nv12_op(parameters.choice<Space>("to"), coding);
+  if (coding.is_bt709 || coding.is_full_range) {
+    const char* name = coding.is_bt709 ? "matrix" : "range";
+    throw ParameterError(name, "{} applies only to `from: nv12`", name);
+  }
+  return std::make_shared<Color>(parameters);
+}
+
+const bool registered = Registry::add(Definition{schema(), make});
 
 }  // namespace
 }  // namespace foveal

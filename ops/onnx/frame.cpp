@@ -1,5 +1,7 @@
 #include "ops/onnx/frame.hpp"
 
+#include "core/api/arrays.hpp"
+
 namespace foveal::onnx {
 namespace {
 
@@ -21,10 +23,7 @@ Geometry geometry_of(Inputs inputs) {
   for (std::size_t port = 0; port < inputs.size(); ++port) {
     const Tensor& image = inputs[port].tensor;
     if (!image.layout.has('H') || !image.layout.has('W')) continue;
-    geometry = inputs[port].geometry;
-    geometry.enter_model(image.extent('H'), image.extent('W'));
-    if (image.layout.find('W') < image.layout.find('H'))
-      geometry.lost = "the model saw W before H, so its x may be either axis";
+    geometry = seen_by_model(inputs[port]);
     break;
   }
   for (std::size_t port = 0; port < inputs.size(); ++port) {

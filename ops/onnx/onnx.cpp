@@ -1,6 +1,7 @@
 // onnx: runs a model with ONNX Runtime.
 #include <algorithm>
 
+#include "backends/gpu_turn.hpp"
 #include "core/plugin.hpp"
 #include "ops/onnx/fit.hpp"
 #include "ops/onnx/frame.hpp"
@@ -181,6 +182,7 @@ class Onnx : public Op {
     context.wait();  // the runtime has a stream of its own
     std::vector<Tensor> results;
     try {
+      const GpuPause pause;
       results = session.run(arrays, outputs.size());
     } catch (const RuntimeError& error) {
       throw std::runtime_error(fmt::format("the model failed on the batch of {}: {}", name, error.what()));

@@ -160,6 +160,12 @@ TEST_F(Command, DescribesItselfAndAPipeline) {
   EXPECT_THAT(foveal({"explain", "p.yaml", "--backend", "serial"}).out, HasSubstr("flip on serial"));
 }
 
+TEST_F(Command, WroteTheTypedFunctions) {
+  if (!fs::exists(FOVEAL_SOURCE_DIR "/ops")) GTEST_SKIP() << "the sources are not on this machine";
+  EXPECT_TRUE(foveal({"ops", "--cpp"}).out == content_of(FOVEAL_SOURCE_DIR "/ops/api/functions.hpp"))
+      << "a header is stale: run `build/bin/foveal ops --cpp > ops/api/functions.hpp`";
+}
+
 TEST_F(Command, WroteTheOpReferenceInDocs) {
   if (!fs::exists(FOVEAL_SOURCE_DIR "/docs")) GTEST_SKIP() << "the sources are not on this machine";
   EXPECT_TRUE(foveal({"ops", "--markdown"}).out == content_of(FOVEAL_SOURCE_DIR "/docs/ops.md"))

@@ -1,6 +1,7 @@
 // Plugins stay loaded, so most of these tests run the command. tests/plugins has the plugins.
 #include "core/plugin_loader.hpp"
 
+#include "core/variant.hpp"
 #include "ops/io/npy.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/command.hpp"
@@ -60,6 +61,44 @@ TEST_F(Plugins, LoadFromTheSearchPathWhetherNamedOrNot) {
   EXPECT_THAT(run("", "negat", good).err, HasSubstr("did you mean 'negate'?"));
   EXPECT_THAT(run("negativ", "negate", good).err, HasSubstr("did you mean 'negative'?"));
   EXPECT_THAT(foveal({"ops", "negate", "--plugin", "negative"}, good).out, HasSubstr("Changes the sign"));
+}
+
+TEST_F(Plugins, AddReadersWritersAndVariants) {
+  const auto through = [&](const std::string& content, const std::string& steps, Backend backend) {
+    folder.write("bytes/a.bin", content);
+    folder.write("p.yaml", "plugins: extras\nsteps: [{op: read_bytes, path: bytes}, " + steps +
+                               ", {op: write_bytes, path: out}]");
+    const Outcome outcome =
+        foveal({"run", "p.yaml", "--overwrite", "--backend", std::string(name_of(backend))},
+               build_folder() / "test-plugins/more");
+    EXPECT_EQ(outcome.exit, 0) << outcome.err;
+    return content_of(folder / "out/a.bin");
+  };
+  const std::string flip = "{op: flip, axes: W}";
+  EXPECT_EQ(through("abc", flip, Backend::serial), "***");
+  EXPECT_EQ(through("abcd", flip, Backend::serial), "dcba") << "the variant declines";
+  EXPECT_EQ(through("abc", flip, choose_context({}, Memory::device).backend()), "cba");
+  EXPECT_EQ(through("abc", flip + ", {op: cast, dtype: u8}", Backend::serial), "cba")
+      << "the steps still fuse";
+}
+
+TEST(Variants, NeedAnOpAndAFreeBackend) {
+  const auto add = [](const std::vector<std::string>& ops) {
+    return [=] {
+      std::vector<std::string> names;
+      Registry::add_all_or_none(
+          [&] {
+            for (const std::string& op : ops) add_variant({op, Backend::serial, {}});
+          },
+          names);
+    };
+  };
+  EXPECT_THAT(add({"flop"}), is_refused("no op named 'flop'"));
+  EXPECT_THAT(add({"read_npy"}), is_refused("no op named 'read_npy'"));
+  EXPECT_THAT(add({"flip", "flip"}), is_refused("flip already has a variant on serial"));
+  EXPECT_THAT(
+      values_of(call("flip", {tensor_of(DType::u8, {2}, {1, 2})}, {{"axes", 0}}, {Backend::serial})[0]),
+      ElementsAre(2, 1));
 }
 
 TEST_F(Plugins, AreListed) {

@@ -6,6 +6,7 @@ function(add_test_plugin folder name source)
 endfunction()
 
 add_test_plugin(good negative negative.kokkos.cpp)
+add_test_plugin(more extras extras.cpp)
 add_test_plugin(bad clash clash.cpp)
 add_test_plugin(bad no_runtime ${PROJECT_SOURCE_DIR}/ops/onnx/absent.cpp)
 add_test_plugin(bad old_foveal stranger.cpp)

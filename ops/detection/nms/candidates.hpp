@@ -46,7 +46,7 @@ FOVEAL_FUNCTION float as_stored(Real score) {
 /// One sample.
 template <class Source>
 struct Task {
-  std::vector<Source> sources;
+  PooledVector<Source> sources;
   Output output;
   Index most_candidates;  // in one image
 };

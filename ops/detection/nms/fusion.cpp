@@ -11,7 +11,7 @@ namespace {
 template <class T>
 auto task_of(const YoloBox& decoder, const Nms& nms, Context& context, Inputs inputs,
              const Tensor& detections) {
-  std::vector<nms::HeadEntries<T>> sources;
+  PooledVector<nms::HeadEntries<T>> sources;
   for (const YoloHead<T>& head : decoder.heads<T>(context, inputs)) sources.push_back({head});
   const Index classes = sources.front().head.classes;
   return nms.task(std::move(sources), classes, classes, detections);
@@ -21,8 +21,8 @@ template <class T>
 auto task_of(const YoloDecode& decoder, const Nms& nms, Context& /*context*/, Inputs inputs,
              const Tensor& detections) {
   const nms::ScoreRows<T> rows = decoder.rows<T>(inputs[0]);
-  return nms.task(std::vector{rows}, rows.classes, rows.scoring == nms::Scoring::labelled ? 1 : rows.classes,
-                  detections);
+  return nms.task(PooledVector<nms::ScoreRows<T>>{rows}, rows.classes,
+                  rows.scoring == nms::Scoring::labelled ? 1 : rows.classes, detections);
 }
 
 template <class Decoder>
@@ -42,7 +42,7 @@ class DecodeAndSuppress : public Op {
       const auto task = [&](std::size_t i) {
         return task_of<T>(decoder_, nms_, context, {inputs, i}, outputs[0][i].tensor);
       };
-      std::vector<decltype(task(0))> tasks;
+      PooledVector<decltype(task(0))> tasks;
       tasks.reserve(inputs[0].size());
       for (std::size_t i = 0; i < inputs[0].size(); ++i) tasks.push_back(task(i));
       nms_.run_tasks(context, std::move(tasks));

@@ -78,13 +78,13 @@ Buffer prepare(Context& context, const Rule& rule, std::span<CandidateLists> sam
 
 template <class Source>
 void run_on_gpu(Context& context, const Rule& rule, Tasks<Source> tasks) {
-  std::vector<CandidateLists> samples;
+  PooledVector<CandidateLists> samples;
   samples.reserve(tasks.size());
   for (const Task<Source>& task : tasks)
     samples.push_back({task.output, task.most_candidates, nullptr, nullptr, nullptr, nullptr});
   const Buffer memory = prepare(context, rule, samples);
 
-  std::vector<Collect<Source>> jobs;
+  PooledVector<Collect<Source>> jobs;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     for (const Source& source : tasks[i].sources) {
       // Neighbouring threads should read neighbouring scores.

@@ -292,7 +292,7 @@ struct Select {
 }  // namespace
 
 void select_on_gpu(Context& context, const Rule& rule, std::span<const CandidateLists> samples) {
-  std::vector<Select> jobs;
+  PooledVector<Select> jobs;
   jobs.reserve(samples.size());
   for (const CandidateLists& lists : samples) jobs.push_back({lists, rule});
   for_each_gpu_team<threads, 1, Select>(context, {"foveal::nms_select", "one team an image"}, jobs,

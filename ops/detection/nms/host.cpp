@@ -131,7 +131,7 @@ struct HostImages {
 
 template <class Source>
 void run_on_host(const Context& context, const Rule& rule, Tasks<Source> tasks) {
-  std::vector<HostImages<Source>> jobs;
+  PooledVector<HostImages<Source>> jobs;
   jobs.reserve(tasks.size());
   for (const Task<Source>& task : tasks) jobs.push_back({&task, rule});
   for_each_span<HostImages<Source>>(context, {"foveal::nms", "one task an image"}, jobs);

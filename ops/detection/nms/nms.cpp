@@ -111,7 +111,7 @@ void Nms::infer(Inputs inputs, Outputs outputs) const {
 
 void Nms::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const {
   with_float_type(inputs[1][0].tensor.dtype, [&]<class T>(T) {
-    std::vector<nms::Task<nms::ScoreRows<T>>> tasks;
+    PooledVector<nms::Task<nms::ScoreRows<T>>> tasks;
     tasks.reserve(inputs[0].size());
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       const Tensor& boxes = inputs[0][i].tensor;
@@ -121,7 +121,8 @@ void Nms::run(Context& context, std::span<const Batch> inputs, std::span<const B
                                    strides_of(scores),
                                    static_cast<int>(entries_of(scores)),
                                    static_cast<int>(scores.shape.back())};
-      tasks.push_back(task(std::vector{rows}, rows.classes, rows.classes, outputs[0][i].tensor));
+      tasks.push_back(
+          task(PooledVector<nms::ScoreRows<T>>{rows}, rows.classes, rows.classes, outputs[0][i].tensor));
     }
     run_tasks(context, std::move(tasks));
   });

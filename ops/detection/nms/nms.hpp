@@ -18,7 +18,7 @@ class Nms : public Op {
   /// The work on one sample, whose entries `sources` hold. An entry has at most `scored_classes` scores that
   /// can pass the threshold.
   template <class Source>
-  nms::Task<Source> task(std::vector<Source> sources, Index classes, Index scored_classes,
+  nms::Task<Source> task(PooledVector<Source> sources, Index classes, Index scored_classes,
                          const Tensor& detections) const {
     int entries = 0;
     for (const Source& source : sources) entries += source.entries();
@@ -29,7 +29,7 @@ class Nms : public Op {
   }
 
   template <class Source>
-  void run_tasks(Context& context, std::vector<nms::Task<Source>> tasks) const {
+  void run_tasks(Context& context, PooledVector<nms::Task<Source>> tasks) const {
     std::erase_if(tasks, [](const nms::Task<Source>& task) { return task.output.images == 0; });
     if (context.is_gpu()) return nms::run_on_gpu<Source>(context, rule_, tasks);
     nms::run_on_host<Source>(context, rule_, tasks);

@@ -1,0 +1,131 @@
+#include "core/api/pipeline.hpp"
+
+#include <algorithm>
+
+#include "core/dispatcher.hpp"
+#include "core/error.hpp"
+#include "core/pipeline/load.hpp"
+#include "core/pipeline/plan.hpp"
+#include "core/suggest.hpp"
+
+namespace foveal {
+namespace {
+
+bool contains(const std::vector<int>& values, int value) { return std::ranges::count(values, value) > 0; }
+
+std::vector<Assignment> assignments_of(const PipelineOptions& options) {
+  std::vector<Assignment> assignments;
+  assignments.reserve(options.variables.size());
+  for (const auto& [name, text] : options.variables) assignments.push_back({name, text});
+  return assignments;
+}
+
+std::vector<int> results_of(const Graph& graph) {
+  std::vector<int> results;
+  const auto add = [&](const std::vector<int>& values) {
+    std::ranges::copy_if(values, std::back_inserter(results),
+                         [&](int value) { return !contains(results, value); });
+  };
+  for (const Step& step : graph.steps) {
+    if (step.writer) add(step.inputs);
+  }
+  add(graph.results);
+  return results;
+}
+
+// A reader's last outputs, such as the sizes of images, need no stand-in unless a step takes them.
+std::size_t count_inputs(const Graph& graph) {
+  const auto is_taken = [&](int value) {
+    return contains(graph.results, value) ||
+           std::ranges::any_of(graph.steps, [&](const Step& step) { return contains(step.inputs, value); });
+  };
+  std::size_t count = graph.sources.size();
+  while (count > 1 && !is_taken(graph.sources[count - 1])) --count;
+  return count;
+}
+
+std::shared_ptr<const Plan> plan_of(const PipelineDescription& description, const PipelineOptions& options) {
+  return std::make_shared<const Plan>(
+      description, PlanOptions{.fuse = options.fuse, .backend = options.backend, .context = options.context});
+}
+
+}  // namespace
+
+Pipeline::Pipeline(std::shared_ptr<const Plan> plan)
+    : plan_(std::move(plan)),
+      input_count_(count_inputs(plan_->graph())),
+      results_(results_of(plan_->graph())) {}
+
+Pipeline::Pipeline(std::initializer_list<StepDescription> steps, const PipelineOptions& options)
+    : Pipeline(std::vector(steps), options) {}
+
+Pipeline::Pipeline(std::vector<StepDescription> steps, const PipelineOptions& options)
+    : Pipeline(plan_of({std::move(steps)}, options)) {
+  if (!options.variables.empty()) throw UsageError("a pipeline that is built in code has no variables");
+}
+
+Pipeline Pipeline::load(const std::filesystem::path& file, const PipelineOptions& options) {
+  return Pipeline(plan_of(load_pipeline(file, assignments_of(options)), options));
+}
+
+Pipeline Pipeline::parse(const std::string& yaml, const PipelineOptions& options) {
+  return Pipeline(plan_of(parse_pipeline(yaml, "pipeline", assignments_of(options)), options));
+}
+
+Batches Pipeline::sources_from(const Batches& inputs) const {
+  if (inputs.size() != input_count_)
+    throw UsageError("the pipeline takes {} input(s), but got {}", input_count_, inputs.size());
+  for (const Batch& batch : inputs) {
+    if (batch.size() != inputs[0].size())
+      throw UsageError("the inputs are batches of {} and of {} samples", inputs[0].size(), batch.size());
+  }
+  Batches sources = inputs;
+  sources.resize(plan_->graph().sources.size());
+  return sources;
+}
+
+Batches Pipeline::run_ports(const Batches& inputs, const Batches& outputs) const {
+  if (outputs.size() > results_.size())
+    throw UsageError("the pipeline has {} result(s), but got outputs for {}", results_.size(),
+                     outputs.size());
+  Values values = plan_->values_from(sources_from(inputs));
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].empty()) continue;
+    if (contains(plan_->graph().sources, results_[i]))
+      throw UsageError("result {} is an input that no step changes, so it takes no output", i + 1);
+    values[results_[i]] = outputs[i];
+  }
+  for (std::size_t number = 0; number < plan_->groups().size(); ++number) {
+    // A step on the host fetches its inputs through another stream than the caller's.
+    if (!plan_->groups()[number].context->is_gpu()) context().wait();
+    plan_->execute_group(number, values);
+  }
+  return select(values, results_);
+}
+
+Batch Pipeline::run(const Batch& input, const Batch& output) const {
+  if (results_.size() != 1) throw UsageError("the pipeline has {} results; use run_ports", results_.size());
+  return std::move(run_ports(Batches(1, input), Batches(1, output))[0]);
+}
+
+Sample Pipeline::run(const Tensor& input) const { return run(Batch(1, Sample{input})).at(0); }
+
+Sample Pipeline::run(const Tensor& input, const Tensor& output) const {
+  return run(Batch(1, Sample{input}), Batch(1, Sample{output})).at(0);
+}
+
+Batches Pipeline::infer(const Batches& inputs) const {
+  return select(plan_->infer(sources_from(inputs)), results_);
+}
+
+Batch Pipeline::to_host(const Batch& results) const {
+  if (results.empty()) return {};
+  Context& mover = context().is_gpu() ? context() : choose_context({}, results[0].tensor.memory);
+  return dense_in(mover, Memory::host, results);
+}
+
+std::vector<std::string> Pipeline::groups() const { return names_of(plan_->groups()); }
+
+Context& Pipeline::context() const { return plan_->context(); }
+
+}  // namespace foveal

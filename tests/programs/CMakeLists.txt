@@ -1,0 +1,25 @@
+# Checks that each need a process of their own. They see only the public headers, so this folder also builds by
+# itself against an installed Foveal.
+cmake_minimum_required(VERSION 3.22...3.27)
+project(FovealPrograms LANGUAGES CXX)
+if(NOT TARGET Foveal::foveal)
+  find_package(Foveal REQUIRED)
+endif()
+enable_testing()
+
+add_library(foveal_workloads OBJECT workloads.cpp)
+target_link_libraries(foveal_workloads PUBLIC Foveal::foveal)
+
+foreach(name allocations threads)
+  add_executable(check_${name} ${name}.cpp)
+endforeach()
+add_executable(check_kokkos_host)
+foveal_add_sources(check_kokkos_host kokkos_host.kokkos.cpp)
+
+find_package(Threads REQUIRED)
+foreach(name allocations threads kokkos_host)
+  target_link_libraries(check_${name} PRIVATE foveal_workloads Threads::Threads)
+  add_test(NAME ${name} COMMAND check_${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${leaks}")
+endforeach()
+set_tests_properties(allocations PROPERTIES DISABLED ON)
