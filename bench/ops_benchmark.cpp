@@ -42,11 +42,8 @@ std::vector<Case> cases() {
       {"box_convert", "to_ltwh", boxes, {{"from", "xyxy"}, {"to", "ltwh"}}},
       {"cast", "to_f16", planes, {{"dtype", "f16"}}},
       {"center_crop", "frames", frames, {{"size", 640}}},
-<<<<<<< HEAD
       {"clamp", "scan", scan, {{"min", -2}, {"max", 2}}},
-=======
       {"color", "from_nv12", input(DType::u8, {32, 1080, 1280}, "NHW"), {{"from", "nv12"}, {"to", "rgb"}}},
->>>>>>> 192ec1a (Add the public API, packages, plugin variants and NV12 input)
       {"color", "to_bgr", frames, {{"to", "bgr"}}},
       {"color", "to_gray", frames, {{"to", "gray"}}},
       {"crop", "frames", frames, {{"start", 7}, {"size", Value::list({700, 1200})}}},

@@ -7,12 +7,8 @@ packages=(
   g++ make cmake ninja-build pkg-config ccache
   libfmt-dev libyaml-cpp-dev libhwy-dev libcli11-dev nlohmann-json3-dev
   libjpeg-dev libpng-dev zlib1g-dev libexif-dev libtiff-dev libarchive-dev
-<<<<<<< HEAD
   libnifti2-dev libznz-dev libhdf5-dev
-  libgtest-dev libgmock-dev libbenchmark-dev
-=======
   libdlpack-dev libgtest-dev libgmock-dev libbenchmark-dev
->>>>>>> 192ec1a (Add the public API, packages, plugin variants and NV12 input)
   "$@"
 )
 
