@@ -114,6 +114,14 @@ struct MaxPool {
   operator StepDescription() const { return {"max_pool", given({{"kernel", &kernel.value}, {"global", &global.value}, {"stride", &stride.value}, {"dilation", &dilation.value}, {"pad", &pad.value}, {"ceil_mode", &ceil_mode.value}, {"propagate_nan", &propagate_nan.value}, {"index", &index.value}, {"index_dtype", &index_dtype.value}})}; }
 };
 
+/// Joins the detections of an image's tiles, so that each object is found once.
+struct MergeTiles {
+  Real iou_threshold{};  // boxes that overlap by more, in what both their tiles show, are one object [0.5]
+  Real margin{};  // a box this near a seam, as a share of the tile's side, counts as cut by it [0.02]
+  Switch class_agnostic{};  // whether boxes of different classes may be one object [false]
+  operator StepDescription() const { return {"merge_tiles", given({{"iou_threshold", &iou_threshold.value}, {"margin", &margin.value}, {"class_agnostic", &class_agnostic.value}})}; }
+};
+
 /// Keeps the best of each group of overlapping boxes.
 struct Nms {
   Real iou_threshold{};  // a greater overlap with a kept box removes a candidate [0.45]
@@ -180,6 +188,13 @@ struct Resize {
 struct RestoreBoxes {
   Switch clip{};  // whether to keep corners within the source image, from 0 to its size [false]
   operator StepDescription() const { return {"restore_boxes", given({{"clip", &clip.value}})}; }
+};
+
+/// Cuts a large image into tiles.
+struct Tile {
+  List<Integer> size{};  // [H, W], or one number for both [required]
+  List<Integer> overlap{};  // the pixels that neighbours share, [H, W] or one number; an object smaller than this is whole in some tile [0]
+  operator StepDescription() const { return {"tile", given({{"size", &size.value}, {"overlap", &overlap.value}})}; }
 };
 
 /// Puts channels first, and scales u8 and u16 to [0, 1].
@@ -270,6 +285,9 @@ inline Tensor max_pool(const Tensor& input, const ops::MaxPool& parameters = {},
 inline std::array<Tensor, 2> max_pool_with_indices(const Tensor& input, const ops::MaxPool& parameters = {}, const CallOptions& options = {}) {
   return setting::call_for<2>(parameters, {input}, options);
 }
+inline Tensor merge_tiles(const Tensor& detections, const ops::MergeTiles& parameters = {}, const CallOptions& options = {}) {
+  return setting::call_for<1>(parameters, {detections}, options);
+}
 inline Tensor nms(const Tensor& boxes, const Tensor& scores, const ops::Nms& parameters = {}, const CallOptions& options = {}) {
   return setting::call_for<1>(parameters, {boxes, scores}, options);
 }
@@ -293,6 +311,12 @@ inline Tensor resize(const Tensor& input, const ops::Resize& parameters = {}, co
 }
 inline Tensor restore_boxes(const Tensor& boxes, const ops::RestoreBoxes& parameters = {}, const CallOptions& options = {}) {
   return setting::call_for<1>(parameters, {boxes}, options);
+}
+inline Tensor tile(const Tensor& image, const ops::Tile& parameters, const CallOptions& options = {}) {
+  return setting::call_for<1>(parameters, {image}, options);
+}
+inline std::array<Tensor, 2> tile_with_starts(const Tensor& image, const ops::Tile& parameters, const CallOptions& options = {}) {
+  return setting::call_for<2>(parameters, {image}, options);
 }
 inline Tensor to_tensor(const Tensor& input, const ops::ToTensor& parameters = {}, const CallOptions& options = {}) {
   return setting::call_for<1>(parameters, {input}, options);
