@@ -125,6 +125,8 @@ std::shared_ptr<const Track> track_for(const Tensor& scan, Context& context) {
       VolumeTrack::Origin{{.known = Placement::Known::orientation},
                           {scan.extent('D'), scan.extent('H'), scan.extent('W')},
                           dense_in(context, Memory::host, scan)}));
+}
+
 // Each of 32x32 tiles has the same detections.
 Batch join_tiles(const Joiner& joiner, const Tensor& detections) {
   const TileGrid grid{{720 + 31 * 600, 720, 600}, {1280 + 31 * 1000, 1280, 1000}};
