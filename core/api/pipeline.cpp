@@ -93,6 +93,11 @@ Batches Pipeline::run_ports(const Batches& inputs, const Batches& outputs) const
     if (outputs[i].empty()) continue;
     if (contains(plan_->graph().sources, results_[i]))
       throw UsageError("result {} is an input that no step changes, so it takes no output", i + 1);
+    for (const Group& group : plan_->groups()) {
+      if (group.loop && contains(group.outputs, results_[i]))
+        throw UsageError("result {} is joined from tiles, so its size is not known and it takes no output",
+                         i + 1);
+    }
     values[results_[i]] = outputs[i];
   }
   for (std::size_t number = 0; number < plan_->groups().size(); ++number) {

@@ -50,9 +50,10 @@ check_prefix() {
   show_build
 }
 
-# The libraries that the files of a prefix would load from outside it.
+# The libraries that the files of a prefix would load from outside it. MPI is always the machine's own.
 outside_of() {
-  find "$1/bin" "$1"/lib* -type f \( -name foveal -o -name '*.so' \) -not -path '*/carried/*' -exec ldd {} + |
+  find "$1/bin" "$1"/lib* -type f \( -name foveal -o -name '*.so' \) -not -path '*/carried/*' \
+    -not -name mpi.so -exec ldd {} + |
     awk -v own="$1/" '$2 == "=>" && index($3, own) != 1 { print $1, $3 }' | sort -u
 }
 

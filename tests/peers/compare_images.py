@@ -127,6 +127,13 @@ def compare_others(board: Scoreboard, images: ImageSet) -> None:
             board.compare(f"{order} to gray, OpenCV", case, actual, cv2.cvtColor(image, code)[..., None], 1)
 
 
+def compare_nv12(board: Scoreboard, foveal: Foveal, random: np.random.Generator) -> None:
+    frame = random.integers(0, 256, (1080, 1282), dtype=np.uint8)
+    for order, code in (("rgb", cv2.COLOR_YUV2RGB_NV12), ("bgr", cv2.COLOR_YUV2BGR_NV12)):
+        (actual,) = foveal.op("color", frame, "HW", **{"from": "nv12", "to": order})
+        board.compare("color from nv12: OpenCV", order, actual, cv2.cvtColor(frame, code), 1)
+
+
 def compare_classify(board: Scoreboard, foveal: Foveal, folder: Path, photos: dict[str, Array]) -> None:
     """From the files themselves, so the decoders are compared too."""
     results = foveal.run(
@@ -176,6 +183,7 @@ def main() -> int:
             for name in FILTERS:
                 compare_filter(board, images, floats, size, name)
         compare_others(board, images)
+    compare_nv12(board, foveal, random)
     compare_classify(board, foveal, arguments.photos, photos)
     modules = (cv2, PIL, torch, torchvision)
     print(", ".join(f"{module.__name__} {module.__version__}" for module in modules) + "\n")
