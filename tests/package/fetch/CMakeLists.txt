@@ -6,7 +6,7 @@ project(FetchesFoveal LANGUAGES CXX)
 include(FetchContent)
 FetchContent_Declare(Foveal GIT_REPOSITORY ${URL} GIT_TAG ${COMMIT}
                      SOURCE_DIR ${CLONE} BINARY_DIR ${CLONE}/build
-                     PATCH_COMMAND ln -sfn ${DEPS} .deps)
+                     PATCH_COMMAND ln -sfn ${DEPS} .deps COMMAND mkdir -p build)
 FetchContent_MakeAvailable(Foveal)
 
 add_subdirectory(${CLONE}/apps/embedding embedding)
