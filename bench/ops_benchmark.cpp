@@ -36,12 +36,14 @@ std::vector<Case> cases() {
   const auto boxes = input(DType::f32, {1 << 23, 4}, "");
   const auto head = input(DType::f32, {16, 255, 80, 80}, "NCHW");
   const Argument anchors{"anchors", Value::list({10, 13, 16, 30, 33, 23})};
+  const Value weights = Value::list({0.3, 0.6, 0.1});
   const Argument small{"shorter_side", 256};
   return {
       {"avg_pool", "planes", planes, {{"kernel", 2}}},
       {"box_convert", "to_ltwh", boxes, {{"from", "xyxy"}, {"to", "ltwh"}}},
       {"cast", "to_f16", planes, {{"dtype", "f16"}}},
       {"center_crop", "frames", frames, {{"size", 640}}},
+      {"channel_mix", "frames", frames, {{"matrix", Value::list({weights, weights, weights})}}},
       {"clamp", "scan", scan, {{"min", -2}, {"max", 2}}},
       {"color", "from_nv12", input(DType::u8, {32, 1080, 1280}, "NHW"), {{"from", "nv12"}, {"to", "rgb"}}},
       {"color", "to_bgr", frames, {{"to", "bgr"}}},
@@ -75,6 +77,8 @@ std::vector<Case> cases() {
       {"resize", "nearest", frames, {small, {"interpolation", "nearest"}}},
       {"resize", "scan", scan, {{"size", Value::list({375, 358, 358})}}},
       {"restore_boxes", "boxes", boxes},
+      {"standardize", "frames", frames, {{"per_channel", true}}},
+      {"standardize", "scan", scan},
       {"tile", "slide", input(DType::u8, {5000, 5000, 3}, "HWC"), {{"size", 640}, {"overlap", 128}}},
       {"to_tensor", "frames", frames},
       {"transpose", "to_channels_last", planes, {{"layout", "NHWC"}}},

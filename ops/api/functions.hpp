@@ -41,6 +41,13 @@ struct CenterCrop {
   operator StepDescription() const { return {"center_crop", given({{"size", &size.value}})}; }
 };
 
+/// Multiplies each pixel's channels by a matrix, and adds an offset.
+struct ChannelMix {
+  List<List<Real>> matrix{};  // a row for each output channel, with a weight for each input channel [required]
+  List<Real> offset{};  // one value, or one a row [0]
+  operator StepDescription() const { return {"channel_mix", given({{"matrix", &matrix.value}, {"offset", &offset.value}})}; }
+};
+
 /// Limits values to a range, such as an intensity window.
 struct Clamp {
   List<Real> min{};  // one value, or one a channel
@@ -190,6 +197,12 @@ struct RestoreBoxes {
   operator StepDescription() const { return {"restore_boxes", given({{"clip", &clip.value}})}; }
 };
 
+/// Gives each sample a mean of 0 and a deviation of 1.
+struct Standardize {
+  Switch per_channel{};  // a mean and a deviation for each channel; C comes first or last, behind any N [false]
+  operator StepDescription() const { return {"standardize", given({{"per_channel", &per_channel.value}})}; }
+};
+
 /// Cuts a large image into tiles.
 struct Tile {
   List<Integer> size{};  // [H, W], or one number for both [required]
@@ -255,6 +268,9 @@ inline Tensor cast(const Tensor& input, const ops::Cast& parameters, const CallO
 inline Tensor center_crop(const Tensor& input, const ops::CenterCrop& parameters, const CallOptions& options = {}) {
   return setting::call_for<1>(parameters, {input}, options);
 }
+inline Tensor channel_mix(const Tensor& input, const ops::ChannelMix& parameters, const CallOptions& options = {}) {
+  return setting::call_for<1>(parameters, {input}, options);
+}
 inline Tensor clamp(const Tensor& input, const ops::Clamp& parameters = {}, const CallOptions& options = {}) {
   return setting::call_for<1>(parameters, {input}, options);
 }
@@ -311,6 +327,9 @@ inline Tensor resize(const Tensor& input, const ops::Resize& parameters = {}, co
 }
 inline Tensor restore_boxes(const Tensor& boxes, const ops::RestoreBoxes& parameters = {}, const CallOptions& options = {}) {
   return setting::call_for<1>(parameters, {boxes}, options);
+}
+inline Tensor standardize(const Tensor& input, const ops::Standardize& parameters = {}, const CallOptions& options = {}) {
+  return setting::call_for<1>(parameters, {input}, options);
 }
 inline Tensor tile(const Tensor& image, const ops::Tile& parameters, const CallOptions& options = {}) {
   return setting::call_for<1>(parameters, {image}, options);

@@ -156,6 +156,11 @@ void add_view(const ImageJob& job, const std::array<Loop, 4>& loops, Index chann
 
 }  // namespace
 
+void require_channel_count(const Tensor& tensor) {
+  if (tensor.extent('C') > most_channels)
+    throw UsageError("{} has more than {} channels", to_string(tensor), most_channels);
+}
+
 void note_changed_values(const Tensor& tensor, Geometry& geometry) {
   if (geometry.box_format) geometry.lost = "a step shifted, scaled or saturated them";
   if (tensor.shape == Dims{2}) geometry.lost = "a step shifted, scaled or saturated the image's size";
@@ -169,8 +174,7 @@ ImageBuilder::ImageBuilder(const Sample& input)
            .layout = input.tensor.layout,
            .owner = {}},
       geometry_(input.geometry) {
-  if (now_.extent('C') > most_channels)
-    throw UsageError("{} has more than {} channels", to_string(now_), most_channels);
+  require_channel_count(now_);
 }
 
 ImageBuilder::ImageBuilder(const Sample& input, ValuePlan* values, std::optional<Index> image)

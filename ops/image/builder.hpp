@@ -15,6 +15,9 @@ struct Filtering {
   bool antialias;
 };
 
+/// Throws UsageError if the kernels cannot count its channels.
+void require_channel_count(const Tensor& tensor);
+
 /// Records that the values of `tensor` no longer give positions, if they were boxes or an image's size.
 void note_changed_values(const Tensor& tensor, Geometry& geometry);
 

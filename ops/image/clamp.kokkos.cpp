@@ -73,7 +73,9 @@ class Clamp : public ImageOp {
   ImageTraits traits() const override { return {.changes_values = true, .moves_values = false}; }
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {
-    if (low_.size() > 1 || high_.size() > 1) return ImageOp::run(context, inputs, outputs);
+    const auto is_dense = [](const Sample& sample) { return sample.tensor.is_dense(); };
+    if (low_.size() > 1 || high_.size() > 1 || !std::all_of(inputs[0].begin(), inputs[0].end(), is_dense))
+      return ImageOp::run(context, inputs, outputs);
     with_type(inputs[0][0].tensor.dtype,
               [&]<class T>(T) { clamp_batch<T>(context, inputs[0], outputs[0], low_[0], high_[0]); });
   }

@@ -18,10 +18,9 @@ bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const 
 template <class Real>
 bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const VolumeJob> jobs) {
   if constexpr (std::is_same_v<Real, float>) {
-    return run_volumes_on_gpu(context, program, jobs);
-  } else {
-    return false;
+    if (run_march_on_gpu(context, program, jobs)) return true;
   }
+  return run_three_passes_on_gpu(context, program, jobs);
 }
 
 // One of the lists is empty.
@@ -69,6 +68,18 @@ bool splits_or_joins_pixels(const Tensor& input, const Tensor& output) {
   return in_pixels(input) != in_pixels(output) && input.extent('C') < 16;
 }
 
+// The kernels take rows from anywhere, as they do after a crop, but each must be dense.
+bool has_dense_rows(const Tensor& tensor) {
+  if (tensor.is_dense()) return true;
+  const int columns = tensor.layout.find('W');
+  if (columns < 0 || tensor.size() == 0) return false;
+  Index stride = 1;
+  for (int axis = tensor.rank() - 1; axis >= 0; stride *= tensor.shape[axis--]) {
+    if (axis >= columns ? tensor.strides[axis] != stride : tensor.strides[axis] == 0) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 void ImageOp::infer(Inputs inputs, Outputs outputs) const {
@@ -85,6 +96,12 @@ void ImageOp::infer(Inputs inputs, Outputs outputs) const {
 }
 
 void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const {
+  for (std::size_t i = 0; i < inputs[0].size(); ++i) {
+    const Tensor& input = inputs[0][i].tensor;
+    if (input.data == outputs[0][i].tensor.data ? input.is_dense() : has_dense_rows(input)) continue;
+    const Batch dense = dense_in(context, context.memory(), inputs[0]);
+    return ImageOp::run(context, {&dense, 1}, outputs);
+  }
   const Tensor& first = inputs[0][0].tensor;
   const bool is_random = traits().is_random;
   ValuePlan values(first.dtype, static_cast<int>(first.extent('C')));

@@ -24,6 +24,7 @@ class ImageOp : public Op, public std::enable_shared_from_this<ImageOp> {
 
   void infer(Inputs inputs, Outputs outputs) const override;
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override;
+  bool reads_strides() const override { return true; }
   bool runs_in_place() const override { return !traits().moves_values; }
 };
 

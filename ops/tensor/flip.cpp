@@ -56,8 +56,6 @@ class Flip : public ImageOp {
     copy_strided(context, "foveal::flip", element_bytes, copies);
   }
 
-  bool reads_strides() const override { return true; }
-
  private:
   // One bit an axis.
   unsigned flipped_axes(const Tensor& input) const {

@@ -1,6 +1,6 @@
 // The image kernel on a GPU, for wide filters. A team blends its tile's source rows across into scratch, and
 // then blends those down.
-#include "ops/image/kernel/gpu_columns.hpp"
+#include "ops/image/kernel/gpu_wide_taps.hpp"
 
 namespace foveal {
 namespace {
@@ -35,9 +35,7 @@ struct TwoPasses {
   Index size() const { return job.images * tiling.tiles_of_image(); }
 
   Index scratch_bytes(int rows) const {
-    const Filter& down = job.y.filter;
-    const Index source_rows =
-        std::min<Index>(Index{rows - 1} * down.from() / std::max(down.to(), 1) + taps_down + 1, down.from());
+    const Index source_rows = most_spanned(job.y.filter, rows);
     return Index{sizeof(Taps)} * (tile_columns + most_tile_rows) +
            Index{sizeof(Sum)} * (Index{taps_across} * tile_columns + Index{taps_down} * rows) +
            Index{sizeof(Between)} * round_up<Index>(source_rows, rows_at_once) * between_pitch;
@@ -55,35 +53,16 @@ struct TwoPasses {
     const int row = thread - tile_columns;
     if (row >= tiling.rows()) return;
     const auto weigh_on = [&](const Axis& axis, int position, Sum* weights, int pitch) {
-      const int resampled = nearest_resampled(axis, position);
-      const Taps taps = scratch.column_taps[thread] = axis.filter.taps(resampled);  // row_taps follow
-      axis.filter.weigh(program.blend<Sum>(), resampled, taps,
-                        [&](int tap, Sum weight) { weights[tap * pitch] = weight; });
+      store_taps(axis, program.blend<Sum>(), position, scratch.column_taps[thread], weights,
+                 pitch);  // row_taps follow
     };
     row < 0 ? weigh_on(job.x, tile.left + thread, scratch.column_weights + thread, tile_columns)
             : weigh_on(job.y, tile.top + row, scratch.row_weights + row * taps_down, 1);
   }
 
-  // The source rows that the tile blends. A flip puts the first of them last.
+  // The source rows that the tile blends.
   FOVEAL_FUNCTION Taps source_span(const Scratch& scratch) const {
-    const Taps a = scratch.row_taps[0];
-    const Taps b = scratch.row_taps[tiling.rows() - 1];
-    const int first = lesser(a.first, b.first);
-    return {first, greater(a.first + a.count, b.first + b.count) - first};
-  }
-
-  // Sums the taps of N values. `read(tap, i)` gives a tap of the i-th; the taps are asked for in order.
-  template <int N, class Read>
-  static FOVEAL_FUNCTION void sum_taps(const Sum* weights, int pitch, int taps, Sum (&sums)[N],
-                                       const Read& read) {
-    FOVEAL_UNROLL
-    for (int i = 0; i < N; ++i) sums[i] = Blend<Sum>::start(weights[0], read(0, i), taps);
-    FOVEAL_NO_UNROLL
-    for (int tap = 1; tap < taps; ++tap) {
-      const Sum weight = weights[tap * pitch];
-      FOVEAL_UNROLL
-      for (int i = 0; i < N; ++i) sums[i] = Blend<Sum>::add(sums[i], weight, read(tap, i));
-    }
+    return spanning(scratch.row_taps[0], scratch.row_taps[tiling.rows() - 1]);
   }
 
   template <class T>

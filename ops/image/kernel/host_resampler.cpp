@@ -154,10 +154,10 @@ Frames::Span Resampler<Sum>::positions_of(int first_column, int end_column) cons
 }
 
 // Points at the first element of `row_range_`: in the source where it can, or else in `staging`, widened and
-// padded.
+// padded. It then prefetches the row that is so many `ahead`.
 template <class Sum>
 const typename Resampler<Sum>::Pixel* Resampler<Sum>::source_row(Index image, int first_lane, int y,
-                                                                 Pixel* staging) const {
+                                                                 int ahead, Pixel* staging) const {
   const Index start = job_.from_offset + image * job_.from_image_stride + first_lane * job_.from_lane_stride +
                       y * job_.y.from_stride;
   if (staging == nullptr) return static_cast<const Pixel*>(job_.from) + (start + row_range_.begin);
@@ -172,6 +172,7 @@ const typename Resampler<Sum>::Pixel* Resampler<Sum>::source_row(Index image, in
     blend_.template with_pixel_type<true>([&]<class T>(T) {
       const T* from = static_cast<const T*>(job_.from) + (start + range.begin);
       Pixel* to = staging + (range.begin - row_range_.begin);
+      prefetch(from + ahead * job_.y.from_stride, (range.end - range.begin) * Index{sizeof(T)});
       if constexpr (std::is_same_v<T, Pixel>) {
         std::copy_n(from, range.end - range.begin, to);
       } else {
@@ -263,9 +264,10 @@ void Resampler<Sum>::do_band(Index image, const int* rows, int count, Between* t
   for (int group = 0; group < lanes_; group += group_lanes_) {
     const Pixel* sources[band]{};
     for (int i = 0; i < band; ++i) {
-      sources[i] = i >= count ? sources[0]
-                              : source_row(image, group, rows[i],
-                                           staging_ == nullptr ? nullptr : staging_ + i * row_length);
+      sources[i] = i >= count
+                       ? sources[0]
+                       : source_row(image, group, rows[i], rows[std::min(i + band, count - 1)] - rows[i],
+                                    staging_ == nullptr ? nullptr : staging_ + i * row_length);
     }
     for (int begin = 0; begin < columns; begin += chunk_columns_) {
       const int end = std::min(begin + chunk_columns_, columns);

@@ -56,7 +56,7 @@ class Resampler {
 
   Range elements_of(Index first, Index end) const;
   Frames::Span positions_of(int first_column, int end_column) const;
-  const Pixel* source_row(Index image, int first_lane, int y, Pixel* staging) const;
+  const Pixel* source_row(Index image, int first_lane, int y, int ahead, Pixel* staging) const;
   void turn(const Pixel* const* rows, Range range, Between* turned) const;
   void blend_across(const Between* turned, int begin, int end, Between* to) const;
   void do_band(Index image, const int* rows, int count, Between* to);

@@ -25,7 +25,9 @@ inline constexpr const char* volume_label = "foveal::volume";
 template <class Real>
 bool run_volumes_on_host(const Context& context, const Program<Real>& program,
                          std::span<const VolumeJob> jobs);
-bool run_volumes_on_gpu(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs);
+bool run_march_on_gpu(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs);
+template <class Real>
+bool run_three_passes_on_gpu(Context& context, const Program<Real>& program, std::span<const VolumeJob> jobs);
 template <class Real>
 void run_volumes_by_elements(Context& context, const Program<Real>& program, std::span<const VolumeJob> jobs);
 

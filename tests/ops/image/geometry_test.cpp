@@ -52,6 +52,35 @@ TEST_P(ImageGeometry, PadMatchesTheReference) {
   }
 }
 
+TEST_P(ImageGeometry, ReadsPaddedRowsInPlaceAndCopiesOtherViews) {
+  Random random(24);
+  const std::vector<std::pair<const char*, Arguments>> steps{{"resize", {{"size", 19}}},
+                                                             {"resize", {{"size", 5}, {"antialias", true}}},
+                                                             {"pad", {{"pad", 2}}},
+                                                             {"clamp", {{"min", 1}}},
+                                                             {"to_tensor", {}}};
+  for (int trial = 0; trial < 60; ++trial) {
+    const auto layout = pick<std::string_view>(random, {"HWC", "NHWC", "CHW", "NCDHW"});
+    const Tensor whole =
+        random_image(random, pick<DType>(random, {DType::u8, DType::f32}), layout, {2, 3, 9, 60, 2});
+    Tensor view = dense_in(context(), context().memory(), whole);
+    const int columns = view.layout.find('W');
+    const bool skips_columns = trial % 4 == 0;
+    view.shape[columns] = draw(random, 2, 30);
+    view.strides[columns] *= skips_columns ? 2 : 1;
+    if (trial % 3 == 0) {  // bottom up
+      view.data = view.as<std::byte>() + 8 * view.stride('H') * size_of(view.dtype);
+      view.strides[columns - 1] *= -1;
+    }
+    const auto& [op, arguments] = pick(random, steps);
+    const Tensor expected = run(op, {view}, arguments)[0];
+    const LaunchTrace trace;
+    const Tensor result = call(op, {view}, arguments, {.backend = GetParam()})[0];
+    EXPECT_EQ(trace.launches().size(), skips_columns ? 2U : 1U);
+    ASSERT_TRUE(is_close(dense_in(context(), Memory::host, result), expected)) << trial << ": " << op;
+  }
+}
+
 TEST_P(ImageGeometry, PadsToAMultipleBelowAndToTheRight) {
   EXPECT_THAT(values_of(run("pad", {ones(1, 3)}, {{"multiple_of", 2}, {"fill", "7"}})[0]),
               ElementsAre(1, 1, 1, 7, 7, 7, 7, 7));

@@ -64,7 +64,7 @@ TEST_P(Volumes, ResizesRaggedBatchesAcrossStripsTilesAndSlabs) {
   Random random(62);
   for (const std::array<Index, 3> size :
        {std::array<Index, 3>{3, 150, 33}, {70, 2, 5}, {2, 3, 1500}, {2, 1100, 1}}) {
-    for (const DType dtype : {DType::i16, DType::f32}) {
+    for (const DType dtype : {DType::i16, DType::f32, DType::f64}) {
       const Batch batch{{random_image(random, dtype, "DHW", {1, 1, 170, 40, 5})},
                         {random_image(random, dtype, "DHW", {1, 1, 2, 3, 200})},
                         {random_image(random, dtype, "DHW", {1, 1, 3, 900, 2})}};

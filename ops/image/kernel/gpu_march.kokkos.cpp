@@ -330,7 +330,7 @@ bool has_plain_slices(const VolumeJob& job) {
 
 }  // namespace
 
-bool run_volumes_on_gpu(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
+bool run_march_on_gpu(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
   if (program.rounds_between_passes || program.mixes || !std::all_of(jobs.begin(), jobs.end(), fits))
     return false;
   bool launched = false;

@@ -1,0 +1,129 @@
+// standardize on the host. A row of a tile is a line for the vectoriser, with an accumulator for each column.
+#include "backends/host_loops.hpp"
+#include "backends/lines.hpp"
+#include "ops/image/standardize/runs.hpp"
+
+namespace foveal::standardize {
+namespace {
+
+// Calls `body(offset, values, count)` for each row.
+template <class T, class Body>
+void for_each_row(const T* from, const Tiles::Tile& tile, int width, const Body& body) {
+  constexpr Index ahead = 4096 / sizeof(T);
+  alignas(64) RealOf<T> room[tile_columns];
+  for (Index at = tile.begin; at < tile.end; at += width) {
+    const Index count = std::min<Index>(tile.columns, tile.end - at);
+    if (at + ahead < tile.end) prefetch(from + at + ahead, count * Index{sizeof(T)});
+    body(at, widened(from + at, room, count), count);
+  }
+}
+
+struct SumTiles {
+  const Runs* runs;
+  Tiles tiles{*runs, runs->summed_rows()};
+
+  Index size() const { return tiles.size(); }
+  Index bytes() const { return runs->count * runs->length * size_of(runs->dtype); }
+
+  void sum(const Tiles::Tile& tile) const {
+    const int kinds = std::min(runs->channels, tile.columns);
+    alignas(64) double firsts[tile_columns];
+    alignas(64) double distances[tile_columns]{};
+    alignas(64) double squares[tile_columns]{};
+    for (int i = 0; i < tile.columns; ++i)
+      firsts[i] = i < kinds ? runs->first_value(tile.run, tile.left + i) : firsts[i - kinds];
+    with_type(runs->dtype, [&]<class T>(T) {
+      for_each_row(static_cast<const T*>(runs->from), tile, tiles.width(),
+                   [&](Index, const auto* values, Index count) {
+                     for (Index i = 0; i < count; ++i)
+                       add_distance(values[i] - firsts[i], distances[i], squares[i]);
+                   });
+    });
+    for (int kind = 0; kind < kinds; ++kind) {
+      Sums total{};
+      for (int i = kind; i < tile.columns; i += kinds) total.add({distances[i], squares[i]});
+      runs->sums[(tile.run * runs->channels + tile.left + kind) * tiles.bands() + tile.band] = total;
+    }
+  }
+
+  void operator()(Index begin, Index end) const {
+    for (Index number = begin; number < end; ++number) sum(tiles[number]);
+  }
+};
+
+struct Finish {
+  const Runs* runs;
+  Index bands = runs->bands();
+
+  Index size() const { return runs->kinds(); }
+  Index bytes() const { return size() * bands * Index{sizeof(Sums)}; }
+
+  void operator()(Index begin, Index end) const {
+    for (Index kind = begin; kind < end; ++kind) {
+      Sums total{};
+      for (Index band = 0; band < bands; ++band) total.add(runs->sums[kind * bands + band]);
+      runs->set_scaling(kind, total);
+    }
+  }
+};
+
+struct ScaleTiles {
+  const Runs* runs;
+  bool past_cache = false;
+  Tiles tiles{*runs, scaled_rows};
+
+  Index size() const { return tiles.size(); }
+  Index bytes() const {
+    return runs->count * runs->length * (size_of(runs->dtype) + size_of(fractional(runs->dtype)));
+  }
+
+  template <class T>
+  void scale(const Tiles::Tile& tile, LineWriter& writer) const {
+    using Result = FractionalOf<T>;
+    const int kinds = std::min(runs->channels, tile.columns);
+    const Scaling* scalings = runs->scalings + tile.run * runs->channels + tile.left;
+    alignas(64) double means[tile_columns];
+    alignas(64) double scales[tile_columns];
+    for (int i = 0, kind = 0; i < tile.columns; ++i, kind = kind + 1 == kinds ? 0 : kind + 1) {
+      means[i] = scalings[kind].mean;
+      scales[i] = scalings[kind].scale;
+    }
+    for_each_row(static_cast<const T*>(runs->from), tile, tiles.width(),
+                 [&](Index at, const auto* values, Index count) {
+                   alignas(64) RealOf<Result> results[tile_columns];
+                   for (Index i = 0; i < count; ++i)
+                     results[i] = static_cast<RealOf<Result>>(Scaling{means[i], scales[i]}(values[i]));
+                   writer.seek(static_cast<Result*>(runs->to) + at);
+                   narrow_line(results, writer.piece<Result>(), count);
+                   writer.advance(count * Index{sizeof(Result)});
+                 });
+  }
+
+  void operator()(Index begin, Index end) const {
+    LineWriter writer(runs->to, past_cache);
+    for (Index number = begin; number < end; ++number)
+      with_type(runs->dtype, [&]<class T>(T) { scale<T>(tiles[number], writer); });
+  }
+};
+
+template <class Job>
+PooledVector<Job> jobs_of(std::span<const Runs> batch) {
+  PooledVector<Job> jobs;
+  jobs.reserve(batch.size());
+  for (const Runs& runs : batch) jobs.push_back({&runs});
+  return jobs;
+}
+
+}  // namespace
+
+void run_on_host(const Context& context, std::span<const Runs> batch) {
+  for_each_span<SumTiles>(context, summing, jobs_of<SumTiles>(batch));
+  for_each_span<Finish>(context, finishing, jobs_of<Finish>(batch));
+  auto jobs = jobs_of<ScaleTiles>(batch);
+  Index bytes = 0;
+  for (const ScaleTiles& job : jobs) bytes += job.bytes();
+  for (ScaleTiles& job : jobs) job.past_cache = exceeds_cache(bytes) && job.runs->from != job.runs->to;
+  for_each_span<ScaleTiles>(context, scaling, jobs);
+}
+
+}  // namespace foveal::standardize
