@@ -202,7 +202,7 @@ struct MarchTaps {
       if ((thread >> 1 & (thread_voxels - 1)) == i)
         asked = voxels[i].from + (lower ? static_cast<int>(job.slices.y.from_stride) : 0);
     }
-    WindowSteps window;
+    [[maybe_unused]] WindowSteps window;
     if constexpr (Form::plain) window = WindowSteps(program, tile.lane);
     const Index from = job.slices.from_offset + tile.volume * job.slices.from_image_stride +
                        tile.lane * job.slices.from_lane_stride;
