@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "core/atomic_file.hpp"
 #include "core/error.hpp"
@@ -233,7 +232,7 @@ std::string header_for(const Tensor& voxels, const Placement& placement) {
   Header header{};
   header.sizeof_hdr = sizeof header;
   const std::string_view magic = version_of<Header> == 1 ? "n+1\0"sv : "n+2\0\r\n\x1A\n"sv;
-  std::memcpy(header.magic, magic.data(), sizeof header.magic);
+  magic.copy(header.magic, sizeof header.magic);
   header.vox_offset = sizeof header + extender_bytes;
   header.datatype = std::ranges::find(voxel_types, voxels.dtype, &VoxelType::stored)->code;
   header.bitpix = 8 * size_of(voxels.dtype);

@@ -136,6 +136,7 @@ TEST_P(VolumeSteps, AMapIsNeverBlendedOrScaled) {
     EXPECT_TRUE(is_close(resized.tensor, tensor_of(DType::u8, {2, 1, 2}, {200, 100, 200, 100})));
     EXPECT_EQ(values_of(after(labels, "cast", {{"dtype", "i64"}}).tensor), values_of(map));
     const std::vector<std::pair<std::string, Arguments>> steps{{"clamp", {{"min", 0}, {"max", 9}}},
+                                                               {"standardize", {}},
                                                                {"normalize", {{"mean", 1}, {"std", 1}}},
                                                                {"cast", {{"dtype", "u8"}, {"scale", 2}}},
                                                                {"avg_pool", {{"kernel", 1}}},
