@@ -1,5 +1,7 @@
 #include "ops/image/kernel/host_rows.hpp"
 
+#include <utility>
+
 #include "backends/simd.hpp"
 
 namespace foveal {
@@ -27,6 +29,19 @@ HWY_INLINE Vector<Real> load_as(const T* from) {
     return simd::ConvertTo(lanes, simd::PromoteTo(simd::RebindToSigned<Lanes<Real>>(),
                                                   simd::LoadU(simd::Rebind<T, Lanes<Real>>(), from)));
   }
+}
+
+// round_to, for a line; `from` may be `to`. `room` takes the values as `dtype`.
+template <class Real>
+void round_line(DType dtype, const Real* from, Real* to, void* room, Index count) {
+  if (is_float(dtype)) {
+    narrow_any(dtype, from, room, count);
+    return widen_any(dtype, room, to, count);
+  }
+  const Real low = round_to(dtype, lowest_of<Real>);
+  const Real high = round_to(dtype, highest_of<Real>);
+#pragma GCC ivdep
+  for (Index i = 0; i < count; ++i) to[i] = round_within(from[i], low, high) + 0;
 }
 
 enum class Pass : std::uint8_t { one_affine, two_affines, clamp };
@@ -251,6 +266,10 @@ const Real* RowWriter<Real>::apply_steps(const ValueStep<Real>* steps, int step_
     done += pairs ? 2 : 1;
     Real* to = done == step_count ? last_target : line_;
 
+    if (first->rounds() && first->shift == 0 && first->scale == 1 && tables == nullptr && !from_u8) {
+      round_line(first->rounds_to, static_cast<const Real*>(std::exchange(from, to)), to, shuffled_, count);
+      continue;
+    }
     const auto pass = [&](const auto* values, const auto& operand) {
       LineWriter* sink = done == step_count ? writer : nullptr;
       if (first->clamps) return step_line<Pass::clamp>(values, to, sink, count, operand);
@@ -271,10 +290,7 @@ const Real* RowWriter<Real>::apply_steps(const ValueStep<Real>* steps, int step_
     } else {
       for (Index i = 0; i < count; ++i) to[i] = first[i % pixel_lanes_](static_cast<const Real*>(from)[i]);
     }
-    if (last.rounds()) {
-      narrow_any(last.rounds_to, to, shuffled_, count);
-      widen_any(last.rounds_to, shuffled_, to, count);
-    }
+    if (last.rounds()) round_line(last.rounds_to, to, to, shuffled_, count);
     from = to;
   }
   return static_cast<const Real*>(from);
