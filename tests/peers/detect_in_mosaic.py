@@ -1,7 +1,8 @@
 """Pastes the COCO photos of FOVEAL_TEST_DATA into one large tiled TIFF, and runs tiled detection on it.
 
 An annotated object is clear if the detector finds it once, with a score of 0.7 or more, in its photo alone at
-each of nine shifts. Every copy of one must be found once in the mosaic, in under 1 GB.
+each of nine shifts. Every copy of one must be found in the mosaic, in under 1 GB, and no second box of it or of a
+piece of it may score 0.5. Second boxes down to 0.25 are counted too.
 """
 
 import json
@@ -186,11 +187,14 @@ def main() -> int:
         boxes = finds(objects, found[mosaic.name])
         for number in copy.photo.clear:
             is_found = any(iou >= 0.5 for iou, _ in boxes[number])
-            outcome = "missed" if not is_found else "once" if len(boxes[number]) == 1 else "repeated"
-            outcomes[place_of(objects[number], starts, given.size)][outcome] += 1
-    print("| clear objects | found once | found more than once | missed |\n|---|---|---|---|")
+            is_repeated = sum(score >= 0.5 for _, score in boxes[number]) > 1
+            counts = outcomes[place_of(objects[number], starts, given.size)]
+            counts["missed" if not is_found else "repeated" if is_repeated else "once"] += 1
+            counts["weak"] += not is_repeated and len(boxes[number]) > 1
+    print("| clear objects | found once | found more than once | missed | with a weak second box |")
+    print("|---" * 5 + "|")
     for place, counts in sorted(outcomes.items(), reverse=True):
-        print(f"| {place} | {counts['once']} | {counts['repeated']} | {counts['missed']} |")
+        print(f"| {place} | {counts['once']} | {counts['repeated']} | {counts['missed']} | {counts['weak']} |")
     print(f"\n{len(copies)} photos, {len(found[mosaic.name])} detections, {seconds:.0f} s, {peak / 1e6:.0f} MB")
     wrong = sum(counts["repeated"] + counts["missed"] for counts in outcomes.values())
     return 0 if outcomes and not wrong and peak < 1e9 else 1

@@ -12,6 +12,9 @@ using Box = std::array<Interval, 2>;
 // Tiles further apart overlap only where those between them do so almost wholly, and these pass a match on.
 constexpr Index furthest_neighbour = 8;
 
+// By so many margins a box may stop short of its tile's edge and still be cut, if other tiles' boxes go on.
+constexpr double margins_short = 4;
+
 Interval common(const Interval& a, const Interval& b) {
   return {std::max(a.low, b.low), std::min(a.high, b.high)};
 }
@@ -26,10 +29,19 @@ struct Cuts {
   bool any() const { return low[0] || low[1] || high[0] || high[1]; }
 };
 
-struct Match {
-  double agreement;
+// Two sightings of different tiles that meet.
+struct Pair {
   Index first;
   Index second;
+  double agreement;
+};
+
+struct Object {
+  std::vector<Index> members;  // in the order of their tiles, no two of one; none once joined to another
+  Sighting merged{};
+  bool is_fragment = false;      // it ends at a cut, beyond which no tile has found it
+  std::vector<Index> deniers{};  // tiles that show all of it, and take it for a part of another
+  bool is_dropped = false;
 };
 
 class Seams {
@@ -40,7 +52,7 @@ class Seams {
         rule_(rule),
         margin_{rule.margin * static_cast<double>(grid.y.size),
                 rule.margin * static_cast<double>(grid.x.size)},
-        is_explained_(sightings_.size()) {
+        homes_(sightings_.size()) {
     cuts_.reserve(sightings_.size());
     for (Sighting& sighting : sightings_) cuts_.push_back(cut_to_tile(sighting));
   }
@@ -48,13 +60,20 @@ class Seams {
   std::vector<Sighting> objects() {
     for (Index first = 0; first < std::ssize(sightings_); first = sightings_of(sightings_[first].tile).second)
       compare_with_neighbours(sightings_[first].tile);
-    std::vector<Sighting> objects;
-    for (const std::vector<Index>& members : clusters()) {
-      if (std::ranges::all_of(members, [&](Index i) { return is_explained_[i]; })) continue;
-      objects.push_back(object_of(members));
+    join_matches();
+    for (Object& object : objects_) {
+      if (!object.members.empty()) settle(object);
     }
-    std::ranges::stable_sort(objects, std::greater(), &Sighting::score);
-    return objects;
+    for (const Pair& pair : pairs_) {
+      drop_if_part(pair.first, pair.second);
+      drop_if_part(pair.second, pair.first);
+    }
+    std::vector<Sighting> found;
+    for (const Object& object : objects_) {
+      if (!object.members.empty() && !object.is_dropped) found.push_back(object.merged);
+    }
+    std::ranges::stable_sort(found, std::greater(), &Sighting::score);
+    return found;
   }
 
  private:
@@ -125,16 +144,23 @@ class Seams {
     }
   }
 
-  // The IoU of the two within the part of the image that both tiles show. An axis along which both are cut by
-  // the seam is left out, since both fill that part there, even if it has no width.
+  // Whether both fill the stretch that their tiles share along an axis, and are cut at its far end. `before`
+  // is from the tile that starts first.
+  bool cross_seam(Index before, Index after, int axis, const Interval& shared) const {
+    return cuts_[before].high[axis] && sightings_[before].box[axis].low <= shared.low + margin_[axis] &&
+           cuts_[after].low[axis] && sightings_[after].box[axis].high >= shared.high - margin_[axis];
+  }
+
+  // The IoU of the two within the part of the image that both tiles show. An axis along which both fill that
+  // part is left out, since it may have no width.
   double agreement(Index a, Index b, const std::array<Box, 2>& views, const Box& shared) const {
     double area_a = 1;
     double area_b = 1;
     double both = 1;
     for (const int axis : {0, 1}) {
       const double ahead = views[1][axis].low - views[0][axis].low;
-      if (ahead > 0 && cuts_[a].high[axis] && cuts_[b].low[axis]) continue;
-      if (ahead < 0 && cuts_[a].low[axis] && cuts_[b].high[axis]) continue;
+      if (ahead > 0 && cross_seam(a, b, axis, shared[axis])) continue;
+      if (ahead < 0 && cross_seam(b, a, axis, shared[axis])) continue;
       area_a *= common_length(sightings_[a].box[axis], shared[axis]);
       area_b *= common_length(sightings_[b].box[axis], shared[axis]);
       both *= common_length(common(sightings_[a].box[axis], sightings_[b].box[axis]), shared[axis]);
@@ -142,81 +168,121 @@ class Seams {
     return both > 0 ? both / (area_a + area_b - both) : 0;
   }
 
+  bool is_same_class(Index a, Index b) const {
+    return rule_.class_agnostic || sightings_[a].label == sightings_[b].label;
+  }
+
   void compare(Index a, Index b, const std::array<Box, 2>& views, const Box& shared) {
-    const bool is_same_class = rule_.class_agnostic || sightings_[a].label == sightings_[b].label;
     const double iou = agreement(a, b, views, shared);
-    const bool agree = iou > rule_.iou_threshold;
-    if (agree && is_same_class) matches_.push_back({iou, a, b});
-    const auto explain = [&](Index piece, Index other, const Box& view) {
-      const Box& box = sightings_[piece].box;
-      const Box& cover = sightings_[other].box;
-      if (!cuts_[piece].any() || !lies_within(box, view)) return;
-      if (cuts_[other].any() && area(cover) <= area(box)) return;  // so that two cannot drop each other
-      const double covered = common_length(box[0], cover[0]) * common_length(box[1], cover[1]);
-      if (agree || (is_same_class && covered > rule_.iou_threshold * area(box))) is_explained_[piece] = true;
-    };
-    explain(a, b, views[1]);
-    explain(b, a, views[0]);
+    if (iou > (is_same_class(a, b) ? 0 : rule_.iou_threshold)) pairs_.push_back({a, b, iou});
   }
 
   // Whether a tile shows all of `box` that is in the image, but for the margin.
   bool lies_within(const Box& box, const Box& view) const {
+    const Box seen = within_image(box);
     return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
-      const Interval seen =
-          common(box[axis], {0, static_cast<double>((axis == 0 ? grid_.y : grid_.x).length)});
-      return seen.low >= view[axis].low - margin_[axis] && seen.high <= view[axis].high + margin_[axis];
+      return seen[axis].low >= view[axis].low - margin_[axis] &&
+             seen[axis].high <= view[axis].high + margin_[axis];
     });
   }
 
-  // The best matches come first. Two sightings of one tile are two objects, as that tile's NMS has decided,
-  // so a crowd does not melt into one. Members are in the order of their tiles.
-  std::vector<std::vector<Index>> clusters() {
-    std::ranges::sort(matches_, {},
-                      [](const Match& m) { return std::tuple(-m.agreement, m.first, m.second); });
-    std::vector<Index> homes(sightings_.size());
-    std::iota(homes.begin(), homes.end(), 0);
-    std::vector<std::vector<Index>> members(sightings_.size());
-    for (const Index i : homes) members[i] = {i};
-    const auto tile = [&](Index i) { return sightings_[i].tile; };
-    for (const Match& match : matches_) {
-      Index into = homes[match.first];
-      Index from = homes[match.second];
-      if (members[into].size() < members[from].size()) std::swap(into, from);
-      std::vector<Index>& large = members[into];
-      const auto shares_a_tile = [&](Index i) {
-        return std::ranges::binary_search(large, tile(i), {}, tile);
-      };
-      if (std::ranges::any_of(members[from], shares_a_tile)) continue;
-      for (const Index i : std::exchange(members[from], {})) {
-        homes[i] = into;
-        large.insert(std::ranges::lower_bound(large, i), i);
-      }
-    }
-    std::erase_if(members, [](const std::vector<Index>& cluster) { return cluster.empty(); });
-    return members;
+  bool is_seen_by(const Object& object, Index tile) const {
+    return std::ranges::binary_search(object.members, tile, {}, [&](Index i) { return sightings_[i].tile; });
   }
 
-  // The best sighting of the whole object, or else all its pieces together. A box may stop short of a tile's
-  // edge although the object goes on, which only the other tiles' boxes show.
-  Sighting object_of(const std::vector<Index>& members) const {
-    Box all = sightings_[members[0]].box;
-    for (const Index i : members) {
-      for (const int axis : {0, 1}) {
-        all[axis].low = std::min(all[axis].low, sightings_[i].box[axis].low);
-        all[axis].high = std::max(all[axis].high, sightings_[i].box[axis].high);
+  // The surest matches come first. Two sightings of one tile are two objects, as that tile's NMS has decided,
+  // so a crowd does not melt into one.
+  void join_matches() {
+    std::iota(homes_.begin(), homes_.end(), 0);
+    objects_.reserve(homes_.size());
+    for (const Index i : homes_) objects_.push_back({{i}});
+    std::ranges::stable_sort(pairs_, std::greater(), [&](const Pair& pair) {
+      const double score =
+          std::clamp<double>(std::min(sightings_[pair.first].score, sightings_[pair.second].score), 1e-6,
+                             1e6);  // it may be a logit
+      return pair.agreement * score;
+    });
+    for (const Pair& pair : pairs_) {
+      if (pair.agreement <= rule_.iou_threshold || !is_same_class(pair.first, pair.second)) continue;
+      Index into = homes_[pair.first];
+      Index from = homes_[pair.second];
+      if (objects_[into].members.size() < objects_[from].members.size()) std::swap(into, from);
+      const auto shares_a_tile = [&](Index i) { return is_seen_by(objects_[into], sightings_[i].tile); };
+      if (std::ranges::any_of(objects_[from].members, shares_a_tile)) continue;
+      std::vector<Index>& members = objects_[into].members;
+      for (const Index i : std::exchange(objects_[from].members, {})) {
+        homes_[i] = into;
+        members.insert(std::ranges::lower_bound(members, i), i);
       }
     }
-    const auto is_whole = [&](Index i) {
-      return !cuts_[i].any() && lies_within(all, view_of(sightings_[i].tile));
+  }
+
+  // `all` holds every sighting of its object.
+  bool is_whole(Index sighting, const Box& all) const {
+    const Box& box = sightings_[sighting].box;
+    const Box view = view_of(sightings_[sighting].tile);
+    const Box image = within_image(all);
+    const auto stops_short = [&](int axis) {
+      const double near = margins_short * margin_[axis];
+      return (image[axis].low < view[axis].low && box[axis].low < view[axis].low + near) ||
+             (image[axis].high > view[axis].high && box[axis].high > view[axis].high - near);
     };
-    const Index best =
-        std::ranges::max(members, {}, [&](Index i) { return std::pair(is_whole(i), sightings_[i].score); });
-    Sighting object = sightings_[best];
-    if (!is_whole(best)) object.box = all;
-    for (const Index i : members) {
-      if (sightings_[i].label == object.label) object.score = std::max(object.score, sightings_[i].score);
+    return !cuts_[sighting].any() && !stops_short(0) && !stops_short(1);
+  }
+
+  // The best sighting of the whole object, or else all its pieces together.
+  void settle(Object& object) const {
+    const std::vector<Index>& members = object.members;
+    Box all{};
+    for (const int axis : {0, 1}) {
+      const Index first = std::ranges::min(members, {}, [&](Index i) { return sightings_[i].box[axis].low; });
+      const Index last = std::ranges::max(members, {}, [&](Index i) { return sightings_[i].box[axis].high; });
+      all[axis] = {sightings_[first].box[axis].low, sightings_[last].box[axis].high};
+      object.is_fragment = object.is_fragment || cuts_[first].low[axis] || cuts_[last].high[axis];
     }
-    return object;
+    const Index best = std::ranges::max(
+        members, {}, [&](Index i) { return std::pair(is_whole(i, all), sightings_[i].score); });
+    object.merged = sightings_[best];
+    if (is_whole(best, all)) {
+      object.is_fragment = false;
+    } else {
+      object.merged.box = all;
+    }
+    for (const Index i : members) {
+      if (sightings_[i].label != object.merged.label) continue;
+      object.merged.score = std::max(object.merged.score, sightings_[i].score);
+    }
+  }
+
+  // Weighs whether the object of `sighting` is only a part of that of `other`, which is from another tile.
+  // Only a lesser object is dropped, so that two cannot drop each other.
+  void drop_if_part(Index sighting, Index other) {
+    Object& object = objects_[homes_[sighting]];
+    const Object& cover = objects_[homes_[other]];
+    const auto rank = [](const Object& each) {
+      return std::pair(!each.is_fragment, each.is_fragment ? area(each.merged.box) : each.merged.score);
+    };
+    if (!(rank(object) < rank(cover))) return;
+    const Box& box = object.merged.box;
+    const double covered =
+        common_length(box[0], cover.merged.box[0]) * common_length(box[1], cover.merged.box[1]);
+    if (covered <= rule_.iou_threshold * area(box)) return;
+    const Index tile = sightings_[other].tile;
+    const bool denies = !is_seen_by(object, tile) && lies_within(box, view_of(tile));
+    const bool is_alike = is_same_class(sighting, other);
+    if (object.is_fragment) {
+      if (denies || (is_alike && cover.merged.score >= object.merged.score)) object.is_dropped = true;
+    } else if (denies && is_alike && std::ranges::count(object.deniers, tile) == 0) {
+      object.deniers.push_back(tile);
+      const auto is_uncut = [&](Index i) { return !cuts_[i].any(); };
+      if (std::ssize(object.deniers) >= std::ranges::count_if(object.members, is_uncut))
+        object.is_dropped = true;
+    }
+  }
+
+  Box within_image(const Box& box) const {
+    return {common(box[0], {0, static_cast<double>(grid_.y.length)}),
+            common(box[1], {0, static_cast<double>(grid_.x.length)})};
   }
 
   std::vector<Sighting> sightings_;
@@ -224,8 +290,9 @@ class Seams {
   SeamRule rule_;
   std::array<double, 2> margin_;
   std::vector<Cuts> cuts_;
-  std::vector<bool> is_explained_;  // it is cut, and a tile that sees more of that place has a box for it
-  std::vector<Match> matches_;
+  std::vector<Index> homes_;  // each sighting's object
+  std::vector<Object> objects_;
+  std::vector<Pair> pairs_;
   std::vector<Index> near_;
 };
 

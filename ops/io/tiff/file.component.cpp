@@ -43,7 +43,7 @@ File::File(const Source& source) : input_(source) {
 
 void File::go_to(std::uint64_t page_offset) {
   messages_.clear();
-  if (page_offset != TIFFCurrentDirOffset(get()) && TIFFSetSubDirectory(get(), page_offset) == 0) fail();
+  if (TIFFSetSubDirectory(get(), page_offset) == 0 || page_offset == 0) fail();
 }
 
 void File::fail() const {
@@ -53,10 +53,13 @@ void File::fail() const {
 
 tmsize_t File::read(thandle_t self, void* to, tmsize_t bytes) {
   File& file = *static_cast<File*>(self);
-  if (file.position_ >= static_cast<toff_t>(file.input_.size())) return 0;
+  const auto size = static_cast<toff_t>(file.input_.size());
+  const auto left = static_cast<tmsize_t>(size - std::min(file.position_, size));
+  file.ended_too_soon_ = file.ended_too_soon_ || bytes > left;
+  bytes = std::min(bytes, left);
+  if (bytes <= 0) return 0;
   try {
     file.input_.seek(static_cast<Index>(file.position_));
-    bytes = std::min<Index>(bytes, file.input_.remaining());
     file.input_.read(to, bytes);
   } catch (const InputError& error) {
     file.messages_.note(error.what());  // an exception may not pass through C

@@ -44,6 +44,9 @@ class File {
   InputFile& bytes() { return input_; }
   Messages& messages() { return messages_; }
 
+  /// Whether libtiff has asked for bytes past the end. Among tags it takes that for their absence.
+  bool ended_too_soon() const { return ended_too_soon_; }
+
   void go_to(std::uint64_t page_offset);
 
   /// Throws what libtiff last complained of.
@@ -62,6 +65,7 @@ class File {
 
   InputFile input_;
   toff_t position_ = 0;
+  bool ended_too_soon_ = false;
   Messages messages_;
   Handle tiff_{nullptr, TIFFCleanup};
 };

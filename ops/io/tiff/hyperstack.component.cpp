@@ -67,8 +67,11 @@ Hyperstack from_imagej(std::string_view text, const File& file, Index samples) {
 }
 
 Hyperstack from_ome(std::string_view text, Index samples) {
-  const std::string_view pixels = after(text, "Pixels ", ">");
-  const auto value = [&](const std::string& key) { return after(pixels, key + "=\"", "\""); };
+  text = text.substr(0, text.find('>', text.find("DimensionOrder=")));
+  std::string pixels(text.substr(text.rfind('<') + 1));  // the attributes of the first image's element
+  std::ranges::replace_if(pixels, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
+  std::ranges::replace(pixels, '\'', '"');
+  const auto value = [&](const std::string& key) { return after(pixels, " " + key + "=\"", "\""); };
   Hyperstack stack;
   for (const char letter : value("DimensionOrder")) {
     if (letter != 'Z' && letter != 'C' && letter != 'T') continue;

@@ -44,7 +44,7 @@ class Regions : public RegionReader {
       : source_(source),
         options_(options),
         file_(source),
-        page_offset_(choose_page(file_, choice)),
+        page_offset_(choose_page(file_, choice, options.strict)),
         page_(file_, page_offset_, options, Values::shown) {
     page_.check_complete();
   }
@@ -156,7 +156,7 @@ class Regions : public RegionReader {
 Tensor read_image(const Source& source, const TiffChoice& choice, const DecodeOptions& options,
                   Context& context) {
   File file(source);
-  Decoder page(file, choose_page(file, choice), options, Values::shown);
+  Decoder page(file, choose_page(file, choice, options.strict), options, Values::shown);
   check_size(page.image(), "the image", options.max_pixels);
   page.check_complete();
   const Tensor stored = allocate_like(context, page.image());

@@ -75,11 +75,14 @@ std::vector<Page> levels_of(File& file, const Picture& picture) {
 
 }  // namespace
 
-std::vector<Picture> pictures_in(File& file) {
+std::vector<Picture> pictures_in(File& file, bool strict) {
   std::vector<Picture> pictures{{current_page(file)}};
   while (TIFFLastDirectory(file.get()) == 0) {
     file.messages().clear();
-    if (TIFFReadDirectory(file.get()) == 0) file.fail();
+    if (TIFFReadDirectory(file.get()) == 0) {
+      if (strict) file.fail();
+      break;
+    }
     Page page = current_page(file);
     if (is_mask(page)) continue;
     if ((page.kind & ~pictures.back().page.kind & FILETYPE_REDUCEDIMAGE) != 0) {
@@ -88,6 +91,7 @@ std::vector<Picture> pictures_in(File& file) {
       pictures.push_back({std::move(page)});
     }
   }
+  if (strict && file.ended_too_soon()) file.fail();
   return pictures;
 }
 
@@ -102,9 +106,9 @@ std::string difference_in_size(std::span<const Picture> pictures) {
   return {};
 }
 
-std::uint64_t choose_page(File& file, const TiffChoice& choice) {
+std::uint64_t choose_page(File& file, const TiffChoice& choice, bool strict) {
   const Index promised = hyperstack_of(file).pages_at_least;
-  std::vector<Picture> pictures = pictures_in(file);
+  std::vector<Picture> pictures = pictures_in(file, strict);
   if (choice.page.value_or(0) == 0) join_unmarked_levels(pictures);
   const Index count = std::ssize(pictures);
   if (promised > count && choice.page.value_or(count) >= count) {

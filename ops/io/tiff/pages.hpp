@@ -23,13 +23,14 @@ struct Picture {
   std::vector<Page> reductions{};  // the pages after it that are levels or previews
 };
 
-/// At least one. Only pages that are marked so count as reductions. `file` must be on its first page.
-std::vector<Picture> pictures_in(File& file);
+/// At least one. Only pages that are marked so count as reductions. `file` must be on its first page. Unless
+/// `strict`, a damaged page ends the list.
+std::vector<Picture> pictures_in(File& file, bool strict);
 
 /// As "pages 0 and 2 differ in size, 10x10 and 20x20"; empty if none do.
 std::string difference_in_size(std::span<const Picture> pictures);
 
 /// The offset of the chosen page. `file` must be on its first page.
-std::uint64_t choose_page(File& file, const TiffChoice& choice);
+std::uint64_t choose_page(File& file, const TiffChoice& choice, bool strict);
 
 }  // namespace foveal::tiff

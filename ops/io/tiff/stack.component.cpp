@@ -66,7 +66,7 @@ void read_unlisted(File& file, Index offset, const Tensor& to) {
 TiffStack read_stack(const Source& source, Index max_values, Context& context) {
   File file(source);
   const Hyperstack described = hyperstack_of(file);
-  const std::vector<Picture> pictures = pictures_in(file);
+  const std::vector<Picture> pictures = pictures_in(file, true);
   if (const std::string difference = difference_in_size(pictures); !difference.empty())
     throw InputError("is no volume: its {}", difference);
 

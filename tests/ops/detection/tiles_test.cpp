@@ -131,7 +131,7 @@ TEST_P(Tiles, GiveEachObjectOnceAndWholeAtAnyOverlapAndBatchSize) {
   Random random(2);
   const std::vector<std::string> changes{"{op: flip, axes: [H, W]}", "{op: pad, pad: 3}",
                                          "{op: cast, dtype: u8}"};
-  for (int round = 0; round < 25; ++round) {
+  for (int round = 0; round < 100; ++round) {
     const std::array scenes{random_scene(random), random_scene(random), random_scene(random)};
     const std::vector<std::string> steps{
         pick(random, changes),
@@ -252,9 +252,20 @@ TEST(Seams, KeepApartWhatATileTellsApart) {
   EXPECT_THAT(merged({{0, front}, {0, behind}, {1, behind}, {1, front}}), ElementsAre(front, behind));
   EXPECT_THAT(merged({{0, front}, {1, other_class}}), ElementsAre(front, other_class));
   EXPECT_THAT(merged({{0, front}, {1, other_class}}, true), ElementsAre(front));
+  const Row entering{60, 10, 64, 50, 0};
+  const Row leaving{96, 10, 100, 50, 0};
+  EXPECT_THAT(merged({{0, leaving}, {1, entering}}), ElementsAre(leaving, entering));
   const Row unseen_by_the_other{90, 70, 100, 80, 0};
   EXPECT_THAT(merged({{0, unseen_by_the_other}, {1, front}}), ElementsAre(unseen_by_the_other, front));
   EXPECT_EQ(merged({{0, front}, {0, {NAN, 10, 90, NAN, 0}}, {1, front}}).size(), 2U);
+}
+
+TEST(Seams, DropAPartThatAnotherTileTakesForNoObjectOfItsOwn) {
+  const Row body{65, 10, 90, 60, 0};
+  const Row head{70, 10, 85, 25, 0};
+  EXPECT_THAT(merged({{0, body}, {0, head}, {1, body}}), ElementsAre(body));
+  EXPECT_THAT(merged({{0, body}, {0, head}, {1, body}, {1, head}}), ElementsAre(body, head));
+  EXPECT_THAT(merged({{0, head}, {0, body}, {1, body}}), ElementsAre(head, body)) << "the part is surer";
 }
 
 // All pairs would take minutes.
