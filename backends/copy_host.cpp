@@ -166,15 +166,25 @@ class Gather {
   alignas(16) std::array<std::uint8_t, 16> shuffle_{};
 };
 
+// The axis along which single values lie side by side, either way round, if both it and the last are long.
+// Without one it is -1.
+int transposed_axis(const CopyPlan& plan) {
+  if (!plan.has_single_values() || plan.shape.back() < 16) return -1;
+  int axis = plan.shape.size() - 2;
+  while (axis >= 0 && (std::abs(plan.strides[axis]) != plan.run_bytes || plan.shape[axis] < 16)) --axis;
+  return axis;
+}
+
 struct HostCopy {
   const CopyPlan* plan;
   bool past_cache;
+  int row_axis = transposed_axis(*plan);
 
   // The units are bytes of long runs, bands of a transposition, or else runs.
   Index size() const {
     if (plan->run_bytes >= long_run_bytes) return plan->bytes();
-    if (!plan->is_transposition()) return plan->shape.product();
-    const Index rows = plan->shape[plan->shape.size() - 2];
+    if (row_axis < 0) return plan->shape.product();
+    const Index rows = plan->shape[row_axis];
     return plan->shape.product() / (rows * plan->shape.back()) * divide_up(rows, transposed_rows);
   }
 
@@ -182,7 +192,7 @@ struct HostCopy {
 
   void operator()(Index begin, Index end) const {
     if (plan->run_bytes >= long_run_bytes) return copy_long_runs(begin, end);
-    if (plan->is_transposition()) return transpose_bands(begin, end);
+    if (row_axis >= 0) return transpose_bands(begin, end);
     gather_short_runs(begin, end);
   }
 
@@ -243,18 +253,32 @@ struct HostCopy {
   void transpose_bands(Index begin, Index end) const {
     constexpr Index tile = 64;
     const Index run = plan->run_bytes;
-    const int rank = plan->shape.size();
-    const Index rows = plan->shape[rank - 2];
+    const Index rows = plan->shape[row_axis];
     const Index columns = plan->shape.back();
     const Index bands = divide_up(rows, transposed_rows);
+    const bool backwards = plan->strides[row_axis] < 0;
     for (Index band = begin; band < end; ++band) {
-      const Index row = band % bands * transposed_rows;
-      const std::byte* from = Odometer(*plan, rank - 2, band / bands).at() + row * run;
-      std::byte* to = plan->to + (band / bands * rows + row) * columns * run;
+      const Index first_row = band % bands * transposed_rows;
+      const Index height = std::min(transposed_rows, rows - first_row);
+      const std::byte* from = plan->from;
+      std::byte* to = plan->to;
+      Index to_pitch = 0;
+      Index rest = band / bands;
+      for (Index axis = plan->shape.size() - 2, pitch = columns; axis >= 0; pitch *= plan->shape[axis--]) {
+        Index index = first_row + (backwards ? height - 1 : 0);  // the row that comes first in the source
+        if (axis == row_axis) {
+          to_pitch = backwards ? -pitch : pitch;
+        } else {
+          index = rest % plan->shape[axis];
+          rest /= plan->shape[axis];
+        }
+        from += index * plan->strides[axis];
+        to += index * pitch * run;
+      }
       for (Index column = 0; column < columns; column += tile) {
         transpose_bytes(static_cast<int>(run), from + column * plan->strides.back(),
-                        plan->strides.back() / run, to + column * run, columns,
-                        std::min(tile, columns - column), std::min(transposed_rows, rows - row));
+                        plan->strides.back() / run, to + column * run, to_pitch,
+                        std::min(tile, columns - column), height);
       }
     }
   }
@@ -262,7 +286,7 @@ struct HostCopy {
 
 const char* reason_for(const CopyPlan& plan) {
   if (plan.run_bytes >= long_run_bytes) return "long contiguous runs";
-  if (plan.is_transposition()) return "transposed in tiles";
+  if (transposed_axis(plan) >= 0) return "transposed in tiles";
   return plan.is_reversal() ? "rows reversed" : "short runs gathered";
 }
 

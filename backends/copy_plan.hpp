@@ -19,12 +19,15 @@ struct CopyPlan {
   /// Whether the last axis takes adjacent runs backwards, as a horizontal flip does.
   bool is_reversal() const { return strides.back() == -run_bytes; }
 
+  /// Whether each run can be moved as one aligned number.
+  bool has_single_values() const {
+    return run_bytes <= 8 && (run_bytes & (run_bytes - 1)) == 0 && alignment() >= run_bytes;
+  }
+
   /// Whether runs are single values that lie side by side along the last axis but one, both axes being long.
   bool is_transposition() const {
     const int rows = shape.size() - 2;
-    const bool is_value = run_bytes <= 8 && (run_bytes & (run_bytes - 1)) == 0;
-    return is_value && strides[rows] == run_bytes && shape[rows] >= 16 && shape.back() >= 16 &&
-           alignment() >= run_bytes;
+    return has_single_values() && strides[rows] == run_bytes && shape[rows] >= 16 && shape.back() >= 16;
   }
 
   /// The largest power of two, up to 16, that divides the addresses, the strides and `run_bytes`.

@@ -170,6 +170,24 @@ TEST_P(VolumeSteps, ABatchIsTurnedSampleBySampleInOneLaunch) {
   EXPECT_THAT([&] { after(plain, "reorient"); }, is_refused("no orientation"));
 }
 
+// Long axes are transposed in tiles. The map is gathered label by label, which makes it a reference.
+TEST_P(VolumeSteps, ALargerVolumeTakesAll48Orientations) {
+  std::string code = "ARS";
+  do {
+    const auto dtype = pick<DType>(random, {DType::u8, DType::i16, DType::f32, DType::i64});
+    const Sample scan = scan_with(random_tensor(random, dtype, {2, 17, 19, 70}, "CDHW"));
+    for (int reversed = 0; reversed < 8; ++reversed) {
+      std::string to = code;
+      for (int i = 0; i < 3; ++i) {
+        if ((reversed >> i & 1) != 0) to[i] = "LPI"[std::string_view("RAS").find(to[i])];
+      }
+      const Sample turned = after(scan, "reorient", {{"to", to}});
+      const Tensor labels = after(turned, "labels").tensor;
+      EXPECT_EQ(std::memcmp(turned.tensor.data, labels.data, labels.bytes()), 0) << to;
+    }
+  } while (std::ranges::next_permutation(code).found);
+}
+
 // As a model might.
 struct DropsASlice : Op {
   void infer(Inputs inputs, Outputs outputs) const override {
