@@ -12,13 +12,19 @@
 namespace foveal {
 namespace {
 
+// A compiler clears a new sample with a string instruction, whose start alone takes longer than this copy.
+Sample& add_blank(Batch& batch) {
+  static Sample blank;
+  return batch.emplace_back(blank);
+}
+
 void check_inputs(std::span<const Batch> inputs) {
   for (const Batch& batch : inputs) {
     if (batch.size() != inputs[0].size()) {
       throw UsageError("the inputs are batches of {} and of {} samples", inputs[0].size(), batch.size());
     }
     for (const Sample& sample : batch) {
-      if (!batches_with(sample.tensor, batch[0].tensor)) {
+      if (&sample != batch.data() && !batches_with(sample.tensor, batch[0].tensor)) {
         throw UsageError("a batch needs one dtype, layout, channel count and memory, but holds {} and {}",
                          to_string(batch[0].tensor), to_string(sample.tensor));
       }
@@ -55,7 +61,9 @@ std::pair<std::intptr_t, std::intptr_t> reach(const Tensor& tensor) {
 }
 
 bool overlap(const Tensor& a, const Tensor& b) {
-  return a.size() > 0 && b.size() > 0 && reach(a).first < reach(b).second && reach(b).first < reach(a).second;
+  const auto [a_low, a_high] = reach(a);
+  const auto [b_low, b_high] = reach(b);
+  return a_low < b_high && b_low < a_high && a.size() > 0 && b.size() > 0;
 }
 
 void check_given_output(const Op& op, const Context& context, Inputs inputs, const Tensor& given,
@@ -146,7 +154,11 @@ Batches infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t o
   Batches outputs(output_count);
   for (Batch& batch : outputs) {
     batch.reserve(inputs[0].size());
-    for (const Sample& first : inputs[0]) batch.push_back({{}, first.source, first.geometry});
+    for (const Sample& first : inputs[0]) {
+      Sample& output = add_blank(batch);
+      output.source = first.source;
+      output.geometry = first.geometry;
+    }
   }
   for (std::size_t i = 0; i < inputs[0].size(); ++i) {
     op.infer({inputs, i}, {outputs, i});
@@ -213,9 +225,9 @@ std::vector<Tensor> call(std::string_view name, const std::vector<Tensor>& input
   std::size_t output_count = std::max(options.output_count, options.outputs.size());
   const auto op = make_op(name, arguments, inputs.size(), output_count);
   Batches batches(inputs.size() + output_count);
-  for (std::size_t i = 0; i < inputs.size(); ++i) batches[i].push_back({inputs[i]});
+  for (std::size_t i = 0; i < inputs.size(); ++i) add_blank(batches[i]).tensor = inputs[i];
   const auto outputs = std::span(batches).subspan(inputs.size());
-  for (std::size_t i = 0; i < options.outputs.size(); ++i) outputs[i].push_back({options.outputs[i]});
+  for (std::size_t i = 0; i < options.outputs.size(); ++i) add_blank(outputs[i]).tensor = options.outputs[i];
 
   Context& context =
       options.context != nullptr ? *options.context : choose_context(options.backend, inputs.at(0).memory);

@@ -87,9 +87,11 @@ void commit(Additions additions) {
 }
 
 const Definition* registered_as(std::string_view name) {
+  thread_local const Definition* last = nullptr;  // spares a loop of small calls the lock
+  if (last != nullptr && last->schema.name == name) return last;
   const std::lock_guard lock(contents().mutex);
   const auto found = contents().definitions.find(name);
-  return found == contents().definitions.end() ? nullptr : &found->second;
+  return last = found == contents().definitions.end() ? nullptr : &found->second;
 }
 
 }  // namespace

@@ -122,9 +122,9 @@ class InstanceMasks : public Op {
   }
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {
-    std::vector<Gather> gathers;
-    std::vector<MatrixProduct> products;
-    std::vector<Buffer> factors;
+    PooledVector<Gather> gathers;
+    PooledVector<MatrixProduct> products;
+    PooledVector<Buffer> factors;
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       const Tensor& masks = outputs[0][i].tensor;
       const Index cells = masks.shape[2] * masks.shape[3];

@@ -383,7 +383,7 @@ struct Job {
 }  // namespace
 
 void pool_on_host(const Context& context, const Rule& rule, std::span<const Plan> plans) {
-  std::vector<Job> jobs;
+  PooledVector<Job> jobs;
   jobs.reserve(plans.size());
   Index traffic = 0;
   for (const Plan& plan : plans) {

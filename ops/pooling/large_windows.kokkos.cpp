@@ -180,9 +180,9 @@ struct MergeParts {
 
 template <class Part>
 void launch(Context& context, const Rule& rule, std::span<const Plan> plans) {
-  std::vector<LargeWindows<Part>> jobs;
-  std::vector<MergeParts<Part>> merges;
-  std::vector<Buffer> buffers;
+  PooledVector<LargeWindows<Part>> jobs;
+  PooledVector<MergeParts<Part>> merges;
+  PooledVector<Buffer> buffers;
   for (const Plan& plan : plans) {
     LargeWindows<Part>& job = jobs.emplace_back(plan, rule);
     if (job.parts == 1) continue;

@@ -83,21 +83,21 @@ class Temporaries {
 
  private:
   Context& context_;
-  std::vector<Buffer> buffers_;
+  PooledVector<Buffer> buffers_;
 };
 
 // `rule.dtype` is one that a pass gives too, or one that it widens to f32.
 void run_passes(Context& context, const Rule& rule, std::span<const Plan> plans, Temporaries& temporaries) {
   Rule pass_rule = rule;
   pass_rule.flat_indices = pass_rule.wide_indices = true;
-  std::vector<TraceBack> traces;
-  std::vector<const void*> inputs;
+  PooledVector<TraceBack> traces;
+  PooledVector<const void*> inputs;
   for (const Plan& plan : plans) {
     traces.push_back({plan, rule, {}});
     inputs.push_back(plan.input);
   }
   for (int number = 0; number < pass_count; ++number) {
-    std::vector<Plan> passes;
+    PooledVector<Plan> passes;
     for (std::size_t i = 0; i < plans.size(); ++i) {
       const int last = changes_nothing(plans[i].d) ? 1 : 2;
       if (number > last) continue;
@@ -139,9 +139,9 @@ void pool_in_passes(Context& context, const Rule& rule, std::span<const Plan> pl
     return run_passes(context, rule, plans, temporaries);
 
   // Means rounded to the output's dtype after each pass would lose the precision that sums are promised.
-  std::vector<Plan> wide(plans.begin(), plans.end());
-  std::vector<Convert> widenings;
-  std::vector<Convert> narrowings;
+  PooledVector<Plan> wide(plans.begin(), plans.end());
+  PooledVector<Convert> widenings;
+  PooledVector<Convert> narrowings;
   for (Plan& plan : wide) {
     void* input = temporaries.take(plan.outer * plan.volume(), wide_rule.dtype);
     void* output = temporaries.take(plan.output_size(), wide_rule.dtype);

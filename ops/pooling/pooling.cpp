@@ -86,8 +86,8 @@ class Pooling : public Op {
     Rule rule = rule_;
     rule.dtype = inputs[0][0].tensor.dtype;
     rule.indexed = outputs.size() > 1;
-    std::vector<Plan> direct;
-    std::vector<Plan> in_passes;
+    PooledVector<Plan> direct;
+    PooledVector<Plan> in_passes;
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       const Tensor& input = inputs[0][i].tensor;
       if (input.size() == 0) continue;
@@ -125,8 +125,8 @@ const bool registered = register_op<MaxPool>(max_schema()) && register_op<Averag
 
 void pool_directly(Context& context, const Rule& rule, std::span<const Plan> plans) {
   if (!context.is_gpu()) return pool_on_host(context, rule, plans);
-  std::vector<Plan> small;
-  std::vector<Plan> large;
+  PooledVector<Plan> small;
+  PooledVector<Plan> large;
   for (const Plan& plan : plans) (has_small_windows(plan) ? small : large).push_back(plan);
   if (!small.empty()) pool_small_windows(context, rule, small);
   if (!large.empty()) pool_large_windows(context, rule, large);

@@ -60,8 +60,8 @@ struct Piece {
                         // rows
 };
 
-std::vector<Piece> pieces_of(const Rule& rule, std::span<const Plan> plans) {
-  std::vector<Piece> pieces;
+PooledVector<Piece> pieces_of(const Rule& rule, std::span<const Plan> plans) {
+  PooledVector<Piece> pieces;
   for (const Plan& plan : plans) {
     const Index results = plan.windows() * plan.inner;
     const Index most_outer = std::max<Index>(most_position / 2 / std::max(plan.volume(), results), 1);
@@ -282,9 +282,9 @@ struct SmallWindows : SmallJob {
 };
 
 template <class T, Mode What, int Channels, int Width>
-void launch(Context& context, const Rule& rule, const std::vector<Piece>& pieces) {
+void launch(Context& context, const Rule& rule, const PooledVector<Piece>& pieces) {
   using Job = SmallWindows<T, What, Channels, Width>;
-  std::vector<Job> jobs;
+  PooledVector<Job> jobs;
   jobs.reserve(pieces.size());
   for (const Piece& piece : pieces) jobs.emplace_back(piece, rule);
   const char* why =
@@ -294,7 +294,7 @@ void launch(Context& context, const Rule& rule, const std::vector<Piece>& pieces
 
 // The dtypes of images and models get a variant for each case.
 template <class T, Mode What>
-void launch_tuned(Context& context, const Rule& rule, const std::vector<Piece>& pieces) {
+void launch_tuned(Context& context, const Rule& rule, const PooledVector<Piece>& pieces) {
   constexpr int channels = std::min<int>(pack_bytes / sizeof(T), 8);
   const bool has_packs = std::all_of(pieces.begin(), pieces.end(), [](const Piece& piece) {
     using Output = std::conditional_t<What == Mode::average, AverageOf<T>, T>;
@@ -312,14 +312,14 @@ void launch_tuned(Context& context, const Rule& rule, const std::vector<Piece>& 
 }
 
 template <class T>
-void launch_float(Context& context, const Rule& rule, const std::vector<Piece>& pieces) {
+void launch_float(Context& context, const Rule& rule, const PooledVector<Piece>& pieces) {
   if (rule.average) return launch_tuned<T, Mode::average>(context, rule, pieces);
   (rule.indexed ? launch_tuned<T, Mode::indexed> : launch_tuned<T, Mode::maximum>)(context, rule, pieces);
 }
 
 // The others get one, which keeps the build short.
 template <class T>
-void launch_plain(Context& context, const Rule& rule, const std::vector<Piece>& pieces) {
+void launch_plain(Context& context, const Rule& rule, const PooledVector<Piece>& pieces) {
   (rule.average ? launch<T, Mode::average, 1, 2> : launch<T, Mode::indexed, 1, 2>)(context, rule, pieces);
 }
 
@@ -338,7 +338,7 @@ bool has_small_windows(const Plan& plan) {
 }
 
 void pool_small_windows(Context& context, const Rule& rule, std::span<const Plan> plans) {
-  const std::vector<Piece> pieces = pieces_of(rule, plans);
+  const PooledVector<Piece> pieces = pieces_of(rule, plans);
   switch (rule.dtype) {
     case DType::u8:
       if (rule.average || rule.indexed) return launch_plain<std::uint8_t>(context, rule, pieces);

@@ -61,6 +61,8 @@ std::vector<Workload> workloads(Context& context, unsigned seed, bool ragged) {
       {ops::Resize{.shorter_side = 96, .antialias = true}, ops::CenterCrop{.size = 80}, ops::ToTensor{},
        normalize, to_half},
       {frames()});
+  add("pool", {ops::ToTensor{}, ops::MaxPool{.kernel = 3, .stride = 2}, ops::AvgPool{.kernel = 30}},
+      {frames()});
   add("nv12+resize", {ops::Color{.from = "nv12", .to = "rgb"}, ops::Resize{.size = 64}, ops::ToTensor{}},
       {batch(DType::u8, {2, 180, 250}, 0, "NHW")});
   add("yolo_box+nms",

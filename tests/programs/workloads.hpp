@@ -18,8 +18,8 @@ struct Workload {
   Batches make_outputs() const;
 };
 
-/// Letterboxing, a classifier's input, and two decoders with NMS. Inputs are one uniform tensor a port, or
-/// ragged.
+/// Letterboxing, a classifier's input, pooling, video frames, and two decoders with NMS. Inputs are one
+/// uniform tensor a port, or ragged.
 std::vector<Workload> workloads(Context& context, unsigned seed, bool ragged);
 
 /// All but the emulated one, which only the thread that started Kokkos can run.

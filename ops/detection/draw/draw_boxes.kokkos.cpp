@@ -91,9 +91,9 @@ class DrawBoxes : public Op {
     const Buffer marks = context.allocate(rows * Index{sizeof(Mark)});
     auto* next_marks = static_cast<Mark*>(marks.get());
 
-    std::vector<StridedCopy> copies;
-    std::vector<PlaceMarks> placings;
-    std::vector<Paint> paints;
+    PooledVector<StridedCopy> copies;
+    PooledVector<PlaceMarks> placings;
+    PooledVector<Paint> paints;
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       const Sample& images = inputs[0][i];
       const Sample& boxes = inputs[1][i];
