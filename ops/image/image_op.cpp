@@ -133,7 +133,8 @@ void ImageOp::run(Context& context, std::span<const Batch> inputs, std::span<con
       only_copies = copy.has_value();
       if (copy) copies.push_back(*copy);
     }
-    can_repeat = !is_random && !only_copies && jobs.size() == earlier_jobs + 1;
+    // Volumes of one size may differ in spacing.
+    can_repeat = !is_random && !input.geometry.track && !only_copies && jobs.size() == earlier_jobs + 1;
   }
 
   if (only_copies) return copy_strided(context, image_label, size_of(first.dtype), copies);

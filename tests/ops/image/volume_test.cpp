@@ -27,6 +27,15 @@ testing::AssertionResult is_resized_like(const Tensor& actual, const Tensor& exp
   return is_close(actual, expected, epsilon_of(expected.dtype), expected.dtype == DType::f64 ? 1e-12 : 4e-6);
 }
 
+Sample random_scan(Random& random, const Spacing& spacing) {
+  Sample scan{random_image(random, DType::i16, "DHW", {1, 1, 20, 30, 10})};
+  const Placement placement =
+      Placement::of(scaling(spacing), Placement::Known::spacing, LengthUnit::millimetre);
+  scan.geometry.track = std::make_shared<VolumeTrack>(
+      std::make_shared<VolumeTrack::Origin>(VolumeTrack::Origin{placement, {10, 20, 30}}));
+  return scan;
+}
+
 class StepLog : public Track {
  public:
   std::vector<std::tuple<char, Index, double, double>> steps;
@@ -162,11 +171,7 @@ TEST_P(Volumes, EveryStepRecordsWhatItDoesAlongD) {
 
 TEST_P(Volumes, ResizesToASpacing) {
   Random random(65);
-  Sample scan{random_image(random, DType::i16, "DHW", {1, 1, 20, 30, 10})};
-  const Placement placement =
-      Placement::of(scaling({1.25, 0.7, 0.5}), Placement::Known::spacing, LengthUnit::millimetre);
-  scan.geometry.track = std::make_shared<VolumeTrack>(
-      std::make_shared<VolumeTrack::Origin>(VolumeTrack::Origin{placement, {10, 20, 30}}));
+  const Sample scan = random_scan(random, {1.25, 0.7, 0.5});
   const auto resized = [&](const Value& spacing) {
     return run_ragged("resize", {{scan}}, {{"spacing", spacing}})[0][0];
   };
@@ -178,6 +183,18 @@ TEST_P(Volumes, ResizesToASpacing) {
   EXPECT_THAT([&] { resized(1e-12); }, is_refused("more than"));
   EXPECT_THAT([&] { resized(0); }, is_refused("above 0"));
   EXPECT_THAT([&] { run("resize", {scan.tensor}, {{"spacing", 1}}); }, is_refused("is not known"));
+}
+
+TEST_P(Volumes, ScansOfOneSizeEachFollowTheirOwnSpacing) {
+  Random random(66);
+  const Batch scans{random_scan(random, {1, 2, 2}), random_scan(random, {1, 0.5, 0.5})};
+  for (const Value& spacing : {Value(1), Value::list({1, 1})}) {
+    const Batch results = run_ragged("resize", {scans}, {{"spacing", spacing}})[0];
+    EXPECT_TRUE(
+        is_resized_like(results[0].tensor, reference_resize(scans[0].tensor, 40, 60, "linear", false)));
+    EXPECT_TRUE(
+        is_resized_like(results[1].tensor, reference_resize(scans[1].tensor, 10, 15, "linear", false)));
+  }
 }
 
 TEST_P(Volumes, RefusesDepthWhereThereIsNone) {
