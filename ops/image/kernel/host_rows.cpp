@@ -40,7 +40,6 @@ void round_line(DType dtype, const Real* from, Real* to, void* room, Index count
   }
   const Real low = round_to(dtype, lowest_of<Real>);
   const Real high = round_to(dtype, highest_of<Real>);
-#pragma GCC ivdep
   for (Index i = 0; i < count; ++i) to[i] = round_within(from[i], low, high) + 0;
 }
 
