@@ -39,15 +39,6 @@ Tensor unread_image(const OpenRegions& open);
 /// Null unless the tensor came from unread_image.
 const OpenRegions* regions_of(const Tensor& tensor);
 
-/// A Reader that can leave images in their files.
-class DeferringReader {
- public:
-  virtual ~DeferringReader() = default;
-
-  /// As Reader::read, but the first output may come from unread_image.
-  virtual std::vector<Sample> read_deferred(const Source& source, Context& context) const = 0;
-};
-
 /// A view of part of a tensor that has H and W. It has data if `image` has.
 Tensor window_of(const Tensor& image, const Window& window);
 

@@ -1,7 +1,11 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(plugins|programs)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/tests/(plugins|programs|fuzz)/[^/]*$")
+set(FOVEAL_TEST_FILES "" CACHE STRING "If set, a regular expression for the test files to build")
+if(FOVEAL_TEST_FILES)
+  list(FILTER sources INCLUDE REGEX "/tests/support/|${FOVEAL_TEST_FILES}")
+endif()
 add_executable(foveal_tests ${sources} ${PROJECT_SOURCE_DIR}/apps/foveal/bench_data.cpp)
 target_compile_options(foveal_tests PRIVATE -O1)  # compiles faster, and the naive references stay quick
 target_compile_definitions(foveal_tests PRIVATE FOVEAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

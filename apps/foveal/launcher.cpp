@@ -1,9 +1,10 @@
 #include "apps/foveal/launcher.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
-#include "apps/foveal/commands.hpp"
+#include "apps/foveal/mpi.hpp"
 #include "core/error.hpp"
 
 namespace foveal::command {
@@ -43,6 +44,24 @@ void take_rank_from_environment(RunOptions& options) {
         "the job array's numbers have gaps, so they cannot share the inputs out; give --shard I/N");
   options.shard += (*task - first) / step * options.shard_count;
   options.shard_count *= *tasks;
+}
+
+Exit together_with_other_ranks(const std::function<Exit()>& job) {
+  const bool has_ranks = variable("OMPI_COMM_WORLD_SIZE", 1) > 1 || variable("PMI_SIZE", 1) > 1;
+  const auto* mpi = has_ranks ? dynamic_cast<const MpiComponent*>(find_component("mpi")) : nullptr;
+  if (mpi == nullptr || !mpi->join()) return job();
+  Exit exit = Exit::failed;
+  try {
+    exit = job();
+  } catch (const std::exception& error) {
+    complain(error.what());
+    exit = exit_for(error);
+  }
+  static_cast<void>(std::fflush(stdout));
+  constexpr std::array by_gravity{Exit::done, Exit::inputs_skipped, Exit::stopped, Exit::bad_usage,
+                                  Exit::failed};
+  return by_gravity.at(
+      mpi->leave(static_cast<int>(std::ranges::find(by_gravity, exit) - by_gravity.begin())));
 }
 
 const std::atomic<bool>& catch_stop_signals() {

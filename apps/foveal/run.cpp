@@ -68,6 +68,42 @@ bool writes_to_standard_output(const Step& step) {
   return step.writer && is_standard_output(step.output_path);
 }
 
+Exit run_job(RunRecord& record, const Words& variables, const PlanOptions& plan_options,
+             const std::optional<std::string>& report_file) {
+  const RunReport& report = record.report;
+  bool output_is_taken = is_standard_output(report_file.value_or(""));
+  SkipLog log(report);
+  Progress progress(report);
+  record.options.on_failure = [&](const Failure&) {
+    progress.clear();
+    log.update();
+  };
+  record.options.on_batch = [&] { progress.update(); };
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    const Plan plan(load_pipeline(record.pipeline, assignments(variables)), plan_options);
+    record.backend = plan.context().backend();
+    output_is_taken = output_is_taken || std::ranges::any_of(plan.graph().steps, writes_to_standard_output);
+    for (const std::string& notice : plan.notices()) complain(notice);
+    run_pipeline(plan, record.options, record.report);
+    if (!report.skipped.empty()) record.exit = Exit::inputs_skipped;
+    if (report.stopped) record.exit = Exit::stopped;
+  } catch (const std::exception& error) {
+    progress.clear();
+    if (exit_for(error) == Exit::bad_usage) throw;  // which writes nothing, so no report either
+    record.exit = Exit::failed;
+    record.error = error.what();
+  }
+  record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+
+  progress.clear();
+  log.name_all();
+  if (record.exit == Exit::failed) complain(record.error);
+  if (report_file) write_file_atomically(*report_file, {to_json(record)});
+  if (record.backend && !output_is_taken) fmt::print("{}\n", summary_of(record));
+  return record.exit;
+}
+
 }  // namespace
 
 Exit run(const Words& words) {
@@ -94,38 +130,8 @@ Exit run(const Words& words) {
     record.options.other_outputs = {*report_file};
   }
 
-  const RunReport& report = record.report;
-  bool output_is_taken = is_standard_output(report_file.value_or(""));
-  SkipLog log(report);
-  Progress progress(report);
-  record.options.on_failure = [&](const Failure&) {
-    progress.clear();
-    log.update();
-  };
-  record.options.on_batch = [&] { progress.update(); };
-  const auto start = std::chrono::steady_clock::now();
-  try {
-    const Plan plan(load_pipeline(record.pipeline, assignments(variables)), {!no_fuse, line.backend()});
-    record.backend = plan.context().backend();
-    output_is_taken = output_is_taken || std::ranges::any_of(plan.graph().steps, writes_to_standard_output);
-    for (const std::string& notice : plan.notices()) complain(notice);
-    run_pipeline(plan, record.options, record.report);
-    if (!report.skipped.empty()) record.exit = Exit::inputs_skipped;
-    if (report.stopped) record.exit = Exit::stopped;
-  } catch (const std::exception& error) {
-    progress.clear();
-    if (exit_for(error) == Exit::bad_usage) throw;  // which writes nothing, so no report either
-    record.exit = Exit::failed;
-    record.error = error.what();
-  }
-  record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-
-  progress.clear();
-  log.name_all();
-  if (record.exit == Exit::failed) complain(record.error);
-  if (report_file) write_file_atomically(*report_file, {to_json(record)});
-  if (record.backend && !output_is_taken) fmt::print("{}\n", summary_of(record));
-  return record.exit;
+  const auto job = [&] { return run_job(record, variables, {!no_fuse, line.backend()}, report_file); };
+  return shard ? job() : together_with_other_ranks(job);
 }
 
 }  // namespace foveal::command

@@ -76,8 +76,7 @@ Plan::Plan(const PipelineDescription& description, const PlanOptions& options)
   for (const Group& group : groups_) {
     if (group.loop) plan_releases(group.loop->groups, group.loop->joined);
   }
-  if (!graph_.sources.empty() && only_loops_read(graph_.sources[0]))
-    deferring_reader_ = dynamic_cast<const DeferringReader*>(graph_.steps.front().reader.get());
+  if (!graph_.sources.empty() && only_loops_read(graph_.sources[0])) reads_regions_ = true;
 }
 
 bool Plan::only_loops_read(int value) const {
@@ -180,11 +179,14 @@ Values Plan::infer(std::span<const Batch> sources) const {
   return values;
 }
 
-Batches Plan::read(const Source& source, Context& context) const {
+Batches Plan::read(const Source& source, Context& context, Reading& reading) const {
   const auto shared = std::make_shared<const Source>(source);
+  const Reader& reader = *graph_.steps.front().reader;
+  const auto* for_job = dynamic_cast<const JobReader*>(&reader);
   Batches ports;
-  for (Sample& sample : deferring_reader_ != nullptr ? deferring_reader_->read_deferred(source, context)
-                                                     : graph_.steps.front().reader->read(source, context)) {
+  reading.may_leave_unread = reads_regions_;
+  for (Sample& sample :
+       for_job != nullptr ? for_job->read_for_job(source, context, reading) : reader.read(source, context)) {
     sample.source = shared;
     ports.push_back({std::move(sample)});
   }

@@ -3,6 +3,7 @@
 
 #include "core/pipeline/graph.hpp"
 #include "core/pipeline/tile_loop.hpp"
+#include "core/reading.hpp"
 
 namespace foveal {
 
@@ -37,6 +38,8 @@ class Plan {
   /// What the reader gives for one input, as batches of one sample. An image that goes only to loops over
   /// tiles may have no data (core/regions.hpp). Throws as Reader::read does.
   Batches read(const Source& source, Context& context) const;
+  /// What the reader gives for one input, as batches of one sample. Throws as Reader::read does.
+  Batches read(const Source& source, Context& context, Reading& reading) const;
 
   /// About the memory that what `read` gave takes, with all that the ops make of it. Throws as `infer` does.
   Index bytes_for(const Batches& sources) const;
@@ -60,7 +63,7 @@ class Plan {
   Graph graph_;
   std::vector<int> loops_;  // see loops_of
   std::vector<Group> groups_;
-  const DeferringReader* deferring_reader_ = nullptr;  // where its images may stay in their files
+  bool reads_regions_ = false;  // so the reader's images may stay in their files
   std::vector<std::string> notices_;
   Index batch_size_;
   Index batch_bytes_;

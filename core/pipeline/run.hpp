@@ -10,7 +10,6 @@ namespace foveal {
 struct Failure {
   std::string name;  // the input's
   std::string reason;
-  std::size_t place = 0;  // among the sources that read_batches was given
 };
 
 struct RunOptions {
@@ -32,8 +31,10 @@ struct RunReport {
   bool stopped = false;
   Index images_cut = 0;  // whose counted rows a limit cut short
   std::vector<Failure> skipped;
+
+  // In a GPU job these overlap, and reading and writing include the transfers.
   double read_seconds = 0;
-  double compute_seconds = 0;  // with transfers
+  double compute_seconds = 0;
   double write_seconds = 0;
 };
 

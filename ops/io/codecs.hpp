@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/tensor.hpp"
+#include "ops/io/jpeg_scan.hpp"
 
 namespace foveal {
 
@@ -33,6 +34,23 @@ struct StoredImage {
 /// Both decode into host memory from `context`, print nothing, and throw InputError.
 StoredImage decode_jpeg(Bytes file, const DecodeOptions& options, Context& context);
 StoredImage decode_png(Bytes file, const DecodeOptions& options, Context& context);
+
+/// At 1 / `reduction` of its size, rounded up: 2, 4 or 8.
+StoredImage decode_reduced_jpeg(Bytes file, const DecodeOptions& options, Context& context, int reduction);
+
+struct JpegHeader {
+  Index height;
+  Index width;
+  Index channels;  // as decoded
+  std::string exif;
+
+  /// Where it is decoded to three channels from one baseline scan of YCbCr 4:4:4, 4:2:2 or 4:2:0.
+  std::optional<ScanLayout> scan{};
+  Bytes scan_data{};  // to the end of the file
+};
+
+/// Throws InputError, also for too many pixels.
+JpegHeader read_jpeg_header(Bytes file, const DecodeOptions& options);
 
 /// `image` is dense HWC and not empty: u8 with 1 or 3 channels.
 std::string encode_jpeg(const Tensor& image, int quality);

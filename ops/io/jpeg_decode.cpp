@@ -20,13 +20,55 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { jpeg_destroy_decompress(&info_); }
 
-  StoredImage decode(Context& context) {
+  JpegHeader header() {
     errors_.trap.run<InputError>([&] { read_header(); });
     check_pixel_limit(info_.image_height, info_.image_width, options_);
-    StoredImage image{allocate_image(context, DType::u8, info_.image_height, info_.image_width, channels()),
-                      find_exif()};
+    return {info_.image_height, info_.image_width, channels(), find_exif()};
+  }
+
+  StoredImage decode(Context& context, Index reduction) {
+    JpegHeader whole = header();
+    info_.scale_num = 1;
+    info_.scale_denom = static_cast<unsigned>(reduction);
+    StoredImage image{allocate_image(context, DType::u8, divide_up(whole.height, reduction),
+                                     divide_up(whole.width, reduction), whole.channels),
+                      std::move(whole.exif)};
     errors_.trap.run<InputError>([&] { read_pixels(image.pixels); });
     return image;
+  }
+
+  // Right after `header`.
+  void describe_scan(JpegHeader& header) const {
+    if (!has_one_huffman_scan_ || info_.progressive_mode != FALSE || info_.jpeg_color_space != JCS_YCbCr ||
+        channels() != 3 || ended_early_)
+      return;
+    const auto sampling = [&](int part) {
+      return 10 * info_.comp_info[part].h_samp_factor + info_.comp_info[part].v_samp_factor;
+    };
+    if ((sampling(0) != 11 && sampling(0) != 21 && sampling(0) != 22) || sampling(1) != 11 ||
+        sampling(2) != 11)
+      return;
+    ScanLayout layout{};
+    for (int part = 0; part < 3; ++part) {
+      const jpeg_component_info& own = info_.comp_info[part];
+      if (info_.cur_comp_info[part] != &own || own.dc_tbl_no > 1 || own.ac_tbl_no > 1) return;
+      const JQUANT_TBL* steps =
+          own.quant_tbl_no < NUM_QUANT_TBLS ? info_.quant_tbl_ptrs[own.quant_tbl_no] : nullptr;
+      if (steps == nullptr || std::ranges::max(steps->quantval) > 255) return;
+      for (const int ac : {0, 1}) {
+        const JHUFF_TBL* table =
+            ac == 0 ? info_.dc_huff_tbl_ptrs[own.dc_tbl_no] : info_.ac_huff_tbl_ptrs[own.ac_tbl_no];
+        if (table == nullptr) return;
+        layout.tables[part][ac] = HuffmanTable::from(std::span(table->bits).subspan<1>(), table->huffval);
+      }
+    }
+    const Index across = info_.max_h_samp_factor;
+    const Index down = info_.max_v_samp_factor;
+    layout.luma_blocks = static_cast<int>(across * down);
+    layout.units = static_cast<int>(divide_up(header.width, 8 * across) * divide_up(header.height, 8 * down));
+    layout.restart_units = static_cast<int>(info_.restart_interval);
+    header.scan = layout;
+    header.scan_data = {info_.src->next_input_byte, info_.src->bytes_in_buffer};
   }
 
  private:
@@ -147,7 +189,18 @@ class Decoder {
 }  // namespace
 
 StoredImage decode_jpeg(Bytes file, const DecodeOptions& options, Context& context) {
-  return Decoder(file, options).decode(context);
+  return Decoder(file, options).decode(context, 1);
+}
+
+StoredImage decode_reduced_jpeg(Bytes file, const DecodeOptions& options, Context& context, int reduction) {
+  return Decoder(file, options).decode(context, reduction);
+}
+
+JpegHeader read_jpeg_header(Bytes file, const DecodeOptions& options) {
+  Decoder decoder(file, options);
+  JpegHeader header = decoder.header();
+  decoder.describe_scan(header);
+  return header;
 }
 
 }  // namespace foveal

@@ -5,6 +5,7 @@
 #include "ops/io/exif.hpp"
 #include "ops/io/host_copy.hpp"
 #include "ops/io/input_file.hpp"
+#include "ops/io/jpeg_reader.hpp"
 #include "ops/io/list_sources.hpp"
 #include "ops/io/tiff.hpp"
 
@@ -28,60 +29,39 @@ Schema schema() {
           "A file that is cut short or damaged is an unreadable input. With `strict: false`, the "
           "damaged parts of a JPEG or TIFF are filled in, and a PNG's chunk checksums are ignored.",
       .outputs = {{"images", "HWC"}, {"sizes", "i32 [2]: the height and width of each image as given"}},
-      .parameters = {input_path_parameter(),
-                     {.name = "color",
-                      .kind = Kind::word,
-                      .help = "the channels to give",
-                      .fallback = "rgb",
-                      .words = {"rgb", "bgr", "gray", "unchanged"}},
-                     {.name = "exif",
-                      .kind = Kind::boolean,
-                      .help = "turn each image upright, as its EXIF orientation says",
-                      .fallback = true},
-                     {.name = "strict",
-                      .kind = Kind::boolean,
-                      .help = "refuse a damaged file even if part of it can be decoded",
-                      .fallback = true},
-                     {.name = "max_pixels",
-                      .kind = Kind::integer,
-                      .help = "an image with more pixels is refused before it is decoded",
-                      .fallback = DecodeOptions().max_pixels,
-                      .least = 1,
-                      .most = 1e12},
-                     {.name = "page",
-                      .kind = Kind::integer,
-                      .help = "of a TIFF, from 0; without it, a file with several is unreadable",
-                      .least = 0},
-                     {.name = "level",
-                      .kind = Kind::integer,
-                      .help = "of a TIFF's pyramid; 0 is the largest",
-                      .fallback = 0,
-                      .least = 0}}};
+      .parameters = JpegReader::with_parameters(
+          {input_path_parameter(),
+           {.name = "color",
+            .kind = Kind::word,
+            .help = "the channels to give",
+            .fallback = "rgb",
+            .words = {"rgb", "bgr", "gray", "unchanged"}},
+           {.name = "exif",
+            .kind = Kind::boolean,
+            .help = "turn each image upright, as its EXIF orientation says",
+            .fallback = true},
+           {.name = "strict",
+            .kind = Kind::boolean,
+            .help = "refuse a damaged file even if part of it can be decoded",
+            .fallback = true},
+           {.name = "max_pixels",
+            .kind = Kind::integer,
+            .help = "an image with more pixels is refused before it is decoded",
+            .fallback = DecodeOptions().max_pixels,
+            .least = 1,
+            .most = 1e12},
+           {.name = "page",
+            .kind = Kind::integer,
+            .help = "of a TIFF, from 0; without it, a file with several is unreadable",
+            .least = 0},
+           {.name = "level",
+            .kind = Kind::integer,
+            .help = "of a TIFF's pyramid; 0 is the largest",
+            .fallback = 0,
+            .least = 0}})};
 }
 
-StoredImage decode_file(const Source& source, const DecodeOptions& options, const TiffChoice& choice,
-                        Context& context) {
-  InputFile file(source);
-  const Index size = file.remaining();
-  if (size == 0) throw InputError("the file is empty");
-  const std::string start = file.read_up_to(4);
-  if (is_tiff(start)) return {tiff_component().read_image(source, choice, options, context)};
-  const bool is_jpeg = start.starts_with("\xFF\xD8\xFF");
-  if (!is_jpeg && start != "\x89PNG") throw InputError("is no JPEG, PNG or TIFF; convert it to one of them");
-  if (choice.level > 0 || choice.page > 0) throw InputError("is no TIFF, so it has only page 0 and level 0");
-  const Buffer buffer = Context::of(Backend::serial).allocate(size);  // not a GPU's scarce pinned memory
-  auto* const bytes = static_cast<std::uint8_t*>(buffer.get());
-  file.read(std::copy(start.begin(), start.end(), bytes), file.remaining());
-  return (is_jpeg ? decode_jpeg : decode_png)({bytes, bytes + size}, options, context);
-}
-
-std::vector<Sample> with_size(const Tensor& image, Context& context) {
-  const Tensor size = Tensor::allocate(context, Memory::host, DType::i32, {2});
-  for (const int axis : {0, 1}) size.as<std::int32_t>()[axis] = static_cast<std::int32_t>(image.shape[axis]);
-  return {{image}, {size}};
-}
-
-class ReadImages : public Reader, public DeferringReader {
+class ReadImages : public Reader, public JobReader {
  public:
   explicit ReadImages(const Parameters& parameters)
       : path_(parameters.text("path")),
@@ -89,25 +69,38 @@ class ReadImages : public Reader, public DeferringReader {
                  .exif = parameters.boolean("exif"),
                  .strict = parameters.boolean("strict"),
                  .max_pixels = parameters.integer("max_pixels")},
-        choice_{.level = parameters.integer("level")} {
+        choice_{.level = parameters.integer("level")},
+        jpeg_(parameters, options_) {
     if (parameters.has("page")) choice_.page = parameters.integer("page");
   }
 
   Sources list() const override { return list_sources(path_, image_extensions); }
 
   std::vector<Sample> read(const Source& source, Context& context) const override {
-    const StoredImage stored = decode_file(source, options_, choice_, context);
-    const Tensor image =
-        dense_on_this_thread(context, upright_view(stored.pixels, exif_orientation(stored.exif)));
-    return with_size(image, context);
+    Reading plain;
+    return read_for_job(source, context, plain);
   }
 
-  std::vector<Sample> read_deferred(const Source& source, Context& context) const override {
-    if (!is_tiff(InputFile(source).read_up_to(4))) return read(source, context);
-    const auto open = [source, choice = choice_, options = options_] {
-      return tiff_component().open_image(source, choice, options);
-    };
-    return with_size(unread_image(open), context);
+  std::vector<Sample> read_for_job(const Source& source, Context& context, Reading& reading) const override {
+    InputFile file(source);
+    const Index size = file.remaining();
+    if (size == 0) throw InputError("the file is empty");
+    const std::string start = file.read_up_to(4);
+    if (is_tiff(start)) return image_and_size(read_tiff(source, context, reading), context);
+    const bool is_jpeg = start.starts_with("\xFF\xD8\xFF");
+    if (!is_jpeg && start != "\x89PNG")
+      throw InputError("is no JPEG, PNG or TIFF; convert it to one of them");
+    if (choice_.level > 0 || choice_.page > 0)
+      throw InputError("is no TIFF, so it has only page 0 and level 0");
+    const Buffer buffer = Context::of(Backend::serial).allocate(size);  // not a GPU's scarce pinned memory
+    auto* const bytes = static_cast<std::uint8_t*>(buffer.get());
+    file.read(std::copy(start.begin(), start.end(), bytes), file.remaining());
+    if (auto samples = is_jpeg ? jpeg_.read(buffer, size, context, reading) : std::nullopt)
+      return std::move(*samples);
+
+    const StoredImage stored = (is_jpeg ? decode_jpeg : decode_png)({bytes, bytes + size}, options_, context);
+    return image_and_size(
+        dense_on_this_thread(context, upright_view(stored.pixels, exif_orientation(stored.exif))), context);
   }
 
   std::vector<std::vector<Tensor>> examples() const override {
@@ -126,9 +119,17 @@ class ReadImages : public Reader, public DeferringReader {
   }
 
  private:
+  Tensor read_tiff(const Source& source, Context& context, const Reading& reading) const {
+    if (!reading.may_leave_unread) return tiff_component().read_image(source, choice_, options_, context);
+    return unread_image([source, choice = choice_, options = options_] {
+      return tiff_component().open_image(source, choice, options);
+    });
+  }
+
   std::filesystem::path path_;
   DecodeOptions options_;
   TiffChoice choice_;
+  JpegReader jpeg_;
 };
 
 const bool registered = register_op<ReadImages>(schema());

@@ -186,6 +186,22 @@ TEST_F(Runner, OverwritesAKilledJobWholeAndSurvivesALostRank) {
   EXPECT_THAT(written(), ElementsAre(20, 21, 22, 23));
 }
 
+TEST_F(Runner, GuardsAnUnfinishedJobsEntriesAfterAnEarlierJobHasFinished) {
+  for (const char* name : {"in/0.npy", "in/1.npy"})
+    write_npy_file(folder / name, tensor_of(DType::f32, {5, 1}, {5, 5, 2, 2, 0.9}));
+  const auto detect = [&](double threshold) {
+    return toy_pipeline(
+        fmt::format("- {{op: read_npy, path: '{0}/in'}}\n- {{op: yolo_decode, format: v8}}\n- {{op: nms, "
+                    "iou_threshold: {1}}}\n"
+                    "- {{op: write_detections, format: csv, path: '{0}/all.csv'}}\n",
+                    folder.path().string(), threshold));
+  };
+  run(detect(0.1));
+  fs::remove(folder / "all.csv");
+  run(detect(0.2), {.shard = 0, .shard_count = 2});
+  EXPECT_THAT([&] { run(detect(0.3)); }, is_refused("--overwrite"));
+}
+
 TEST_F(Runner, ResumesWithItsResultsAmongItsInputs) {
   make_inputs(3);
   run(job("in/new"), {.limit = 2});

@@ -1,0 +1,51 @@
+// How a job's reading and writing share the machine with its kernels. docs/architecture.md gives the two
+// ways.
+#pragma once
+
+#include "core/pipeline/history.hpp"
+#include "core/pipeline/loading.hpp"
+
+namespace foveal {
+
+/// What the host needs of a batch that has been computed, dense but in any memory.
+struct Results {
+  std::vector<std::pair<Writer*, Batches>> writes;
+  Batches counted;  // as first made, whether or not a writer reads them
+  std::vector<std::pair<std::size_t, InputRecord>> records;  // for each sample, with its input
+};
+
+/// Fetches one sample through `context`, writes it and completes its record. Any thread may call it.
+void write_sample(Results& results, std::size_t sample, Context& context);
+
+/// Only the thread that started Kokkos calls these.
+class Stages {
+ public:
+  /// The inputs to do, by their turn.
+  struct Queue {
+    std::size_t count;
+    std::function<Source(std::size_t)> source;
+  };
+
+  virtual ~Stages() = default;
+
+  /// The next inputs in turn, at most a batch of them and at least one.
+  virtual std::vector<Loaded> read() = 0;
+
+  /// Writes now or later.
+  virtual void write(Results results) = 0;
+
+  /// Calls `use` with each batch that is written, having waited for `all`, or else for enough to bound the
+  /// memory. After a write has failed it waits for all, and then throws.
+  virtual void collect(bool all, FunctionRef<Results&> use) = 0;
+
+  std::atomic<double> read_seconds = 0;
+  std::atomic<double> write_seconds = 0;
+};
+
+/// For the host: they take turns with the kernels on its one team.
+std::unique_ptr<Stages> stages_in_turn(const Plan& plan, Stages::Queue queue);
+
+/// For a GPU: they run on threads and streams of their own.
+std::unique_ptr<Stages> overlapping_stages(const Plan& plan, Stages::Queue queue);
+
+}  // namespace foveal
