@@ -15,6 +15,12 @@ Values values_of(const Plan& plan, const Source& source, const std::vector<Sampl
   return plan.infer(ports);
 }
 
+// A margin counts pixels, so it would be wider around a coarse image.
+bool fills(const AxisMap& map, Index length) {
+  return map.source_length == 0 ||
+         std::llround(std::abs(map.scale) * static_cast<double>(map.source_length)) == length;
+}
+
 // Sizes are rounded, so the image's edges may differ by a pixel of the result, and by one of the coarse
 // image.
 bool shows_the_same(const AxisMap& full, const AxisMap& coarse, double read_scale) {
@@ -45,8 +51,9 @@ bool may_coarsen(const Plan& plan, const Source& source, const std::vector<Sampl
     const Geometry& a = before[value][0].geometry;
     const Geometry& b = after[value][0].geometry;
     const Geometry& read = coarse[0].geometry;
-    return is_coarse(value) ||
-           (shows_the_same(a.y, b.y, read.y.scale) && shows_the_same(a.x, b.x, read.x.scale));
+    const Tensor& tensor = before[value][0].tensor;
+    if (is_coarse(value)) return fills(a.y, tensor.extent('H')) && fills(a.x, tensor.extent('W'));
+    return shows_the_same(a.y, b.y, read.y.scale) && shows_the_same(a.x, b.x, read.x.scale);
   };
   return std::ranges::none_of(plan.graph().results, is_coarse) &&
          std::ranges::all_of(plan.graph().steps, [&](const Step& step) {

@@ -37,8 +37,6 @@ class Plan {
 
   /// What the reader gives for one input, as batches of one sample. An image that goes only to loops over
   /// tiles may have no data (core/regions.hpp). Throws as Reader::read does.
-  Batches read(const Source& source, Context& context) const;
-  /// What the reader gives for one input, as batches of one sample. Throws as Reader::read does.
   Batches read(const Source& source, Context& context, Reading& reading) const;
 
   /// About the memory that what `read` gave takes, with all that the ops make of it. Throws as `infer` does.

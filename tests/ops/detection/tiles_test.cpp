@@ -165,7 +165,8 @@ TEST_P(Tiles, ComePieceByPieceFromATiffThatIsTooLargeToReadWhole) {
       "{op: tile, size: [64, 1024], overlap: 8}", find, "{op: merge_tiles, margin: 0}"};
   const Plan plan = plan_of(steps, 4, GetParam());
   const Source source{folder / "a.tif", "a.tif"};
-  Batches sources = plan.read(source, context());
+  Reading reading;
+  Batches sources = plan.read(source, context(), reading);
   EXPECT_EQ(sources[0][0].tensor.data, nullptr);
   EXPECT_THAT(explain_plan(plan),
               testing::AllOf(HasSubstr("read piece by piece"), HasSubstr("the first 4 tiles")));
@@ -181,7 +182,7 @@ TEST_P(Tiles, ComePieceByPieceFromATiffThatIsTooLargeToReadWhole) {
 
   tiff_component().write_image(folder / "a.tif", wide);
   steps.emplace_back("{op: flip, axes: H, in: photo}");
-  EXPECT_THAT([&] { plan_of(steps).read(source, context()); },
+  EXPECT_THAT([&] { plan_of(steps).read(source, context(), reading); },
               testing::ThrowsMessage<InputError>(HasSubstr("max_pixels")));
 }
 
