@@ -2,7 +2,7 @@
 #include "core/error.hpp"
 #include "core/registry.hpp"
 #include "ops/image/image_op.hpp"
-#include "ops/image/nv12.hpp"
+#include "ops/image/nv12/nv12.hpp"
 #include "ops/image/parameters.hpp"
 
 namespace foveal {

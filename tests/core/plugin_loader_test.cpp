@@ -82,6 +82,13 @@ TEST_F(Plugins, AddReadersWritersAndVariants) {
       << "the steps still fuse";
 }
 
+TEST(PluginGuide, ShowsTheWholeExampleInUnder60Lines) {
+  if (!fs::exists(FOVEAL_SOURCE_DIR "/docs")) GTEST_SKIP() << "the sources are not on this machine";
+  const std::string example = content_of(FOVEAL_SOURCE_DIR "/apps/plugin/solarize.kokkos.cpp");
+  EXPECT_THAT(std::ranges::count(example, '\n'), testing::AllOf(testing::Gt(0), testing::Lt(60)));
+  EXPECT_THAT(content_of(FOVEAL_SOURCE_DIR "/docs/plugins.md"), HasSubstr(example));
+}
+
 TEST(Variants, NeedAnOpAndAFreeBackend) {
   const auto add = [](const std::vector<std::string>& ops) {
     return [=] {
