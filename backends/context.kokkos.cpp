@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "backends/gpu_turn.hpp"
 #include "backends/host_team.hpp"
 #include "backends/label.hpp"
 #include "backends/queue.hpp"
@@ -32,6 +33,7 @@ template <class Space>
 std::shared_ptr<Pool> make_pool(const char* kind) {
   constexpr bool plain = std::is_same_v<Space, Kokkos::HostSpace>;
   const auto allocate = [kind](std::size_t bytes) {
+    if (!plain) require_running_kokkos();  // Kokkos itself would abort
     try {
       void* block = Space().allocate(pool_label, bytes);
       if (plain) ask_for_huge_pages(block, bytes);
@@ -161,6 +163,7 @@ void Context::run_tasks(const Kernel& kernel, Index count, FunctionRef<Index> ta
     return;
   }
   LaunchTrace::record({kernel, Backend::openmp, "RangePolicy", count});
+  const GpuPause pause;  // a task may want the turn
   TaskQueue queue{count, task};
   Kokkos::parallel_for(label_of(kernel),
                        Kokkos::RangePolicy<HostSpace>(host_space(), 0, threads).set_chunk_size(1),
