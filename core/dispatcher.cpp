@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/gpu_turn.hpp"
+#include "backends/scatter.hpp"
 #include "core/error.hpp"
 #include "core/suggest.hpp"
 #include "core/variant.hpp"
@@ -72,16 +73,43 @@ void check_given_output(const Op& op, const Context& context, Inputs inputs, con
     throw UsageError("the result is {}, but the output given for it is {}", to_string(wanted),
                      to_string(given));
   }
-  if (!given.is_dense() || given.memory != context.memory()) {
-    throw UsageError("an output must be dense and in the memory of the {} backend",
-                     name_of(context.backend()));
+  if (given.memory != context.memory())
+    throw UsageError("an output must be in the memory of the {} backend", name_of(context.backend()));
+  if (!given.is_dense()) {
+    if (!keeps_elements_apart(given.shape, given.strides)) throw UsageError("an output overlaps itself");
+    return;  // it is written once the inputs have been read
   }
   for (std::size_t port = 0; port < inputs.size(); ++port) {
     const Tensor& input = inputs[port].tensor;
-    const bool in_place =
-        port == 0 && op.runs_in_place() && input.data == given.data && input.bytes() == given.bytes();
+    const bool in_place = port == 0 && input.data == given.data && input.bytes() == given.bytes() &&
+                          input.is_dense() && op.runs_in_place();
     if (!in_place && overlap(input, given)) throw UsageError("an output overlaps an input");
   }
+}
+
+bool is_dense(const Batch& batch) {
+  return std::ranges::all_of(batch, [](const Sample& sample) { return sample.tensor.is_dense(); });
+}
+
+void point_at(Batch& results, const Batch& given) {
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    Tensor& result = results[i].tensor;
+    result.memory = given[i].tensor.memory;
+    result.data = given[i].tensor.data;
+    result.owner = given[i].tensor.owner;
+  }
+}
+
+// Kernels write dense tensors, so results reach any other output through pooled memory.
+void copy_out(Context& context, Batch& results, const Batch& given) {
+  PooledVector<Scatter> scatters;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    Tensor& result = results[i].tensor;
+    result.strides = given[i].tensor.strides;
+    scatters.push_back({given[i].tensor.data, result.data, result.shape, result.strides});
+  }
+  scatter(context, size_of(results[0].tensor.dtype), scatters);
+  point_at(results, given);
 }
 
 void check_count(const Schema& schema, const char* what, std::span<const Port> ports, PortCount allowed,
@@ -183,28 +211,35 @@ void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::
   }
 
   bool has_work = false;
+  bool copies_out = false;
   for (std::size_t port = 0; port < outputs.size(); ++port) {
     const Batch& given = outputs[port];
-    if (given.empty()) allocate_samples(context, context.memory(), results[port]);
     if (!given.empty() && given.size() != results[port].size()) {
       throw UsageError("there are {} samples, but outputs for {}", results[port].size(), given.size());
     }
     for (std::size_t i = 0; i < results[port].size(); ++i) {
-      Tensor& result = results[port][i].tensor;
+      const Tensor& result = results[port][i].tensor;
       has_work = has_work || result.size() > 0;
       if (given.empty()) continue;
       check_given_output(op, context, {inputs, i}, given[i].tensor, result);
-      for (std::size_t earlier = 0; earlier < port; ++earlier) {
-        if (overlap(results[earlier][i].tensor, given[i].tensor)) throw UsageError("two outputs overlap");
+      for (const Batch& earlier : outputs.first(port)) {
+        if (!earlier.empty() && overlap(earlier[i].tensor, given[i].tensor))
+          throw UsageError("two outputs overlap");
       }
-      result.memory = given[i].tensor.memory;
-      result.data = given[i].tensor.data;
-      result.owner = given[i].tensor.owner;
+    }
+    if (!given.empty() && is_dense(given)) {
+      point_at(results[port], given);
+    } else {
+      allocate_samples(context, context.memory(), results[port]);
+      copies_out = copies_out || !given.empty();
     }
   }
   if (has_work) {
     const GpuTurn turn(context);
     if (!run_variant(op, context, inputs, results)) op.run(context, inputs, results);
+    for (std::size_t port = 0; copies_out && port < outputs.size(); ++port) {
+      if (!is_dense(outputs[port])) copy_out(context, results[port], outputs[port]);
+    }
   }
   std::ranges::move(results, outputs.begin());
 }

@@ -52,8 +52,8 @@ TEST(Dispatcher, RefusesOutputsThatDoNotFit) {
   other_dtype.dtype = DType::i32;
   EXPECT_THAT([&] { flip_into(counting(), other_dtype); }, is_refused("is i32 2x3"));
   Tensor strided = counting();
-  strided.strides = {1, 2};
-  EXPECT_THAT([&] { flip_into(counting(), strided); }, is_refused("must be dense"));
+  strided.strides = {2, 1};
+  EXPECT_THAT([&] { flip_into(counting(), strided); }, is_refused("overlaps itself"));
   const Tensor elsewhere = dense_in(choose_context({}, Memory::device), Memory::device, counting());
   EXPECT_THAT([&] { flip_into(counting(), elsewhere); }, is_refused("in the memory of"));
 }

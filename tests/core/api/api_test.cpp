@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "core/api/dlpack.hpp"
 #include "ops/api/foveal.hpp"
 #include "tests/support/backends.hpp"
@@ -113,6 +115,53 @@ TEST_P(InMemory, APipelineFusesAndFillsTheCallersTensor) {
   EXPECT_TRUE(fused.run(Batch()).empty());
   EXPECT_THAT([&] { fused.run(photos[0].tensor, own); }, is_refused("step 1 (letterbox): the result is"));
   EXPECT_THAT([&] { fused.run_ports({photos, photos}); }, is_refused("takes 1 input(s), but got 2"));
+}
+
+TEST_P(InMemory, AnOutputMayHaveAnyStrides) {
+  Random random(6);
+  for (int round = 0; round < 150; ++round) {
+    const DType dtype = pick(random, all_dtypes());
+    Dims shape;
+    for (Index axes = draw(random, 1, 4); axes > 0; --axes)
+      shape.push_back(pick<Index>(random, {1, 2, 3, 8}));
+    if (round == 0) shape = {300, 3, 256};  // enough for the host's threads to share
+    std::vector<int> order(shape.size());
+    std::iota(order.rbegin(), order.rend(), 0);
+    if (round % 2 == 1) std::ranges::shuffle(order, random);
+    Dims strides = shape;
+    Index span = 1;
+    Index start = 0;
+    for (const int axis : order) {
+      span += pick<Index>(random, {0, 0, 1, 8});
+      strides[axis] = draw(random, 0, 4) == 0 ? -span : span;
+      if (strides[axis] < 0) start += (shape[axis] - 1) * span;
+      span *= shape[axis];
+    }
+    const Tensor input = random_tensor(random, dtype, shape);
+    const Tensor before = random_tensor(random, dtype, {span});
+    std::vector<double> expected = values_of(before);
+    const std::vector<double> flipped = values_of(flip(input, {.axes = 0}));
+    for (Index i = 0; i < input.size(); ++i) {
+      const Dims index = unravel(i, shape);
+      expected[std::inner_product(index.begin(), index.end(), strides.begin(), start)] = flipped[i];
+    }
+    const Tensor memory = dense_in(context(), context().memory(), before);
+    const Tensor output = borrow(memory.as<std::byte>() + start * size_of(dtype), dtype, shape, "",
+                                 {context().memory(), strides});
+    const Tensor result = flip(input, {.axes = 0}, {.backend = GetParam(), .outputs = {output}});
+    ASSERT_EQ(values_of(dense_in(context(), Memory::host, memory)), expected) << "round " << round;
+    ASSERT_EQ(values_of(dense_in(context(), Memory::host, result)), flipped) << "round " << round;
+  }
+}
+
+TEST(Arrays, PaddedRowsRunInPlaceOnlyWithTheirOwnStrides) {
+  std::array<float, 6> memory{1, 2, -1, 3, 4, -1};
+  const Tensor padded = borrow(memory.data(), {2, 2}, "HW", {.strides = {3, 1}});
+  const ops::Cast twice{.dtype = "f32", .scale = 2};
+  EXPECT_THAT([&] { cast(padded, twice, {.outputs = {borrow(memory.data(), {2, 2})}}); },
+              is_refused("overlaps"));
+  cast(padded, twice, {.outputs = {padded}});
+  EXPECT_THAT(memory, ElementsAre(2, 4, -1, 6, 8, -1));
 }
 
 TEST_P(InMemory, GeometryGoesFromOnePipelineToTheNext) {
