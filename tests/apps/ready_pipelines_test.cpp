@@ -54,5 +54,20 @@ TEST(ReadyPipelines, PutEachFamilysBoxInTheSourceImage) {
   }
 }
 
+TEST(ReadyPipelines, DetectInEachTileOfAnImageOfAnySize) {
+  const TemporaryFolder folder;
+  Random random(1);
+  folder.write("slides/a.png", png_bytes(random_tensor(random, DType::u8, {20, 56, 3}, "HWC"), 8, 2));
+  folder.write("m.onnx", constant_model({1, 84, 5}, {10, 12, 4, 6, 0, 1}));
+  const Outcome outcome = run_foveal(folder, {"run", FOVEAL_SOURCE_DIR "/apps/pipelines/tiled_detection.yaml",
+                                              "model=m.onnx", "size=32", "overlap=8"});
+  if (outcome.err.find("built without ONNX Runtime") != std::string::npos) GTEST_SKIP() << outcome.err;
+  ASSERT_EQ(outcome.exit, 0) << outcome.err;
+  const Json found = Json::parse(content_of(folder / "detections.jsonl"))["detections"];
+  ASSERT_EQ(found.size(), 2U);
+  EXPECT_EQ(found[0]["box"], Json::parse("[8, 9, 12, 15]"));
+  EXPECT_EQ(found[1]["box"], Json::parse("[32, 9, 36, 15]"));
+}
+
 }  // namespace
 }  // namespace foveal::test

@@ -1,8 +1,11 @@
 """Pastes the COCO photos of FOVEAL_TEST_DATA into one large tiled TIFF, and runs tiled detection on it.
 
 An annotated object is clear if the detector finds it once, with a score of 0.7 or more, in its photo alone at
-each of nine shifts. Every copy of one must be found in the mosaic, in under 1 GB, and no second box of it or of a
-piece of it may score 0.5. Second boxes down to 0.25 are counted too.
+each of nine shifts. A copy of one is found once if it has a box in the mosaic, and no second box of it or of a
+piece of it scores 0.5. Second boxes down to 0.25 are counted apart.
+
+The run must take under 1 GB, and find once each clear object that is whole in some tile and overlaps no other of
+its class. For the rest, the result depends on what the detector makes of a crowd or of pieces.
 """
 
 import json
@@ -26,6 +29,7 @@ DATA = Path(os.environ["FOVEAL_TEST_DATA"])
 MODEL = json.loads((DATA / "detector/model.json").read_text())
 GREY = 114
 FILE_TILE = 256
+NO_SEAM, ON_SEAM = "on no seam", "on a seam, whole in some tile"
 
 
 @dataclass
@@ -90,7 +94,9 @@ def detect(command: list[str], images: Path, steps: list[Step]) -> tuple[dict[st
     if status:
         raise RuntimeError("foveal run failed")
     found = {
-        line["path"]: np.array([[*d["box"], d["class"], d["score"]] for d in line["detections"]]).reshape(-1, 6)
+        line["path"]: np.array([[*d["box"], d["class"], d["score"]] for d in line["detections"]]).reshape(
+            -1, 6
+        )
         for line in map(json.loads, output.read_text().splitlines())
     }
     return found, usage.ru_maxrss * 1024
@@ -100,11 +106,16 @@ def area(boxes: Array) -> Array:
     return (boxes[..., 2:4] - boxes[..., :2]).clip(0).prod(-1)
 
 
+def shared_area(a: Array, b: Array) -> Array:
+    """0 for boxes of different classes."""
+    corners = [np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:4], b[..., 2:4])]
+    return area(np.concatenate(corners, -1)) * (a[..., 4] == b[..., 4])
+
+
 def finds(objects: Array, detections: Array) -> dict[int, list[tuple[float, float]]]:
     """For each object, the IoU and score of the detections of it, or of a piece of it."""
     a, b = detections[:, None], objects[None]
-    shared = area(np.concatenate([np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:4], b[..., 2:4])], -1))
-    shared = shared * (a[..., 4] == b[..., 4])
+    shared = shared_area(a, b)
     iou = shared / (area(a) + area(b) - shared)
     result = defaultdict(list)
     for row in np.flatnonzero(shared.any(1)):
@@ -128,7 +139,9 @@ def mark_clear_objects(command: list[str], folder: Path, photos: list[Photo], si
     for name, detections in detect(command, folder, detector())[0].items():
         found = finds(copies[name].objects(), detections)
         copies[name].photo.clear &= {
-            number for number, ((iou, score), *more) in found.items() if not more and iou >= 0.6 and score >= 0.7
+            number
+            for number, ((iou, score), *more) in found.items()
+            if not more and iou >= 0.6 and score >= 0.7
         }
 
 
@@ -153,13 +166,15 @@ def write_mosaic(file: Path, photos: list[Photo], side: int) -> list[Copy]:
     return copies
 
 
-def place_of(box: Array, starts: Array, size: int) -> str:
+def place_of(box: Array, objects: Array, starts: Array, size: int) -> str:
+    if np.count_nonzero(shared_area(box, objects)) > 1:
+        return "overlapping another of its class"
     spans = [(box[0], box[2]), (box[1], box[3])]
     if not all(((starts <= low) & (high <= starts + size)).any() for low, high in spans):
         return "cut in every tile"
     edges = np.concatenate([starts, starts + size])
     is_cut = any(((low < edges) & (edges < high)).any() for low, high in spans)
-    return "on a seam, whole in some tile" if is_cut else "on no seam"
+    return ON_SEAM if is_cut else NO_SEAM
 
 
 def main() -> int:
@@ -175,7 +190,11 @@ def main() -> int:
         mark_clear_objects(command, Path(scratch, "alone"), photos, given.size)
         mosaic = Path(scratch, "mosaic.tif")
         copies = write_mosaic(mosaic, photos, given.side)
-        steps = [{"op": "tile", "size": given.size, "overlap": given.overlap}, *detector(), {"op": "merge_tiles"}]
+        steps = [
+            {"op": "tile", "size": given.size, "overlap": given.overlap},
+            *detector(),
+            {"op": "merge_tiles"},
+        ]
         start = time.monotonic()
         found, peak = detect(command, mosaic, steps)
         seconds = time.monotonic() - start
@@ -188,16 +207,20 @@ def main() -> int:
         for number in copy.photo.clear:
             is_found = any(iou >= 0.5 for iou, _ in boxes[number])
             is_repeated = sum(score >= 0.5 for _, score in boxes[number]) > 1
-            counts = outcomes[place_of(objects[number], starts, given.size)]
+            counts = outcomes[place_of(objects[number], objects, starts, given.size)]
             counts["missed" if not is_found else "repeated" if is_repeated else "once"] += 1
             counts["weak"] += not is_repeated and len(boxes[number]) > 1
     print("| clear objects | found once | found more than once | missed | with a weak second box |")
     print("|---" * 5 + "|")
-    for place, counts in sorted(outcomes.items(), reverse=True):
-        print(f"| {place} | {counts['once']} | {counts['repeated']} | {counts['missed']} | {counts['weak']} |")
-    print(f"\n{len(copies)} photos, {len(found[mosaic.name])} detections, {seconds:.0f} s, {peak / 1e6:.0f} MB")
-    wrong = sum(counts["repeated"] + counts["missed"] for counts in outcomes.values())
-    return 0 if outcomes and not wrong and peak < 1e9 else 1
+    for place, counts in sorted(outcomes.items()):
+        print(
+            f"| {place} | {counts['once']} | {counts['repeated']} | {counts['missed']} | {counts['weak']} |"
+        )
+    print(
+        f"\n{len(copies)} photos, {len(found[mosaic.name])} detections, {seconds:.0f} s, {peak / 1e6:.0f} MB"
+    )
+    wrong = sum(outcomes[place][fault] for place in (NO_SEAM, ON_SEAM) for fault in ("repeated", "missed"))
+    return 0 if outcomes[ON_SEAM]["once"] and not wrong and peak < 1e9 else 1
 
 
 if __name__ == "__main__":

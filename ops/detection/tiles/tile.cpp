@@ -3,6 +3,7 @@
 #include "core/error.hpp"
 #include "core/registry.hpp"
 #include "core/tiling.hpp"
+#include "ops/image/parameters.hpp"
 
 namespace foveal {
 namespace {
@@ -17,19 +18,12 @@ With a `merge_tiles` step after it, each tile is a sample of its own for the ste
 tiles at a time. A TIFF that no other step reads is then read piece by piece. Without one, the result is all tiles
 along a new N axis, and boxes found in them cannot be taken to the source. [tiles.md](tiles.md) tells the rest.)";
 
-Parameter side_parameter(const char* name, const char* help, Value fallback, double least) {
-  const bool required = fallback.empty();
-  return {.name = name,
-          .kind = Kind::integer,
-          .nesting = Nesting::list,
-          .help = help,
-          .fallback = std::move(fallback),
-          .required = required,
-          .least = least,
-          .most = highest_of<std::int32_t>};
-}
-
 Schema schema() {
+  Parameter overlap = extent_parameter("overlap",
+                                       "the pixels that neighbours share, [H, W] or one number; an object "
+                                       "smaller than this is whole in some tile",
+                                       0, false);
+  overlap.fallback = 0;
   return {.name = "tile",
           .summary = "Cuts a large image into tiles.",
           .details = details,
@@ -38,26 +32,14 @@ Schema schema() {
                       {.name = "starts",
                        .help = "i64 `[N, 2]`: the y and x of each tile's first pixel; not with `merge_tiles`",
                        .optional = true}},
-          .parameters = {side_parameter("size", "[H, W], or one number for both", {}, 1),
-                         side_parameter("overlap",
-                                        "the pixels that neighbours share, [H, W] or one number; an object "
-                                        "smaller than this is whole in some tile",
-                                        0, 0)}};
-}
-
-std::array<Index, 2> sides_of(const Parameters& parameters, std::string_view name) {
-  const std::vector<Index> given = parameters.integers(name);
-  if (given.empty() || given.size() > 2)
-    throw ParameterError(name, "{} must be [H, W], or one number for both, but has {} values", name,
-                         given.size());
-  return {given.front(), given.back()};
+          .parameters = {extent_parameter("size", "[H, W], or one number for both", 1, true), overlap}};
 }
 
 class Tile : public Op, public Splitter {
  public:
   explicit Tile(const Parameters& parameters)
-      : size_(sides_of(parameters, "size")), overlap_(sides_of(parameters, "overlap")) {
-    for (const int axis : {0, 1}) {
+      : size_(extent_of(parameters, "size")), overlap_(extent_of(parameters, "overlap")) {
+    for (const char axis : {'H', 'W'}) {
       if (overlap_[axis] < size_[axis]) continue;
       throw ParameterError("overlap", "overlap must be less than size, but is {} of {}", overlap_[axis],
                            size_[axis]);
@@ -70,10 +52,11 @@ class Tile : public Op, public Splitter {
       throw UsageError("it takes one image, whose layout has H and W but no N, but {} is {}", image.name(),
                        to_string(tensor));
     }
-    const auto along = [&](int axis, Index length) {
+    const auto along = [&](char axis) {
+      const Index length = tensor.extent(axis);
       return AxisTiles{length, std::min(size_[axis], length), size_[axis] - overlap_[axis]};
     };
-    const TileGrid grid{along(0, tensor.extent('H')), along(1, tensor.extent('W'))};
+    const TileGrid grid{along('H'), along('W')};
     if (grid.count() > most_tiles) {
       throw UsageError("{} would give {} tiles, above the limit of {}; raise size, or lower overlap",
                        image.name(), grid.count(), most_tiles);
@@ -125,8 +108,8 @@ class Tile : public Op, public Splitter {
     context.wait();
   }
 
-  std::array<Index, 2> size_;
-  std::array<Index, 2> overlap_;
+  Extent size_;
+  Extent overlap_;
 };
 
 const bool registered = register_op<Tile>(schema());

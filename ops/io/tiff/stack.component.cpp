@@ -70,17 +70,18 @@ TiffStack read_stack(const Source& source, Index max_values, Context& context) {
   if (const std::string difference = difference_in_size(pictures); !difference.empty())
     throw InputError("is no volume: its {}", difference);
 
+  const Index listed = std::ssize(pictures);
+  const Index pages = std::max(listed, described.pages_at_least);
+  const Page& first = pictures[0].page;
+  if (first.height * first.samples > max_values / pages / std::max<Index>(first.width, 1)) {
+    throw InputError("has {} pages of {}x{}x{} values, above the limit of {}; raise max_voxels to read it",
+                     pages, first.height, first.width, first.samples, max_values);
+  }
   const DecodeOptions options{.max_pixels = max_values};
   const auto open_page = [&](Index number) {
     return Decoder(file, pictures[number].page.offset, options, Values::stored);
   };
   const Tensor page = open_page(0).image();
-  const Index listed = std::ssize(pictures);
-  const Index pages = std::max(listed, described.pages_at_least);
-  if (page.size() > max_values / pages) {
-    throw InputError("has {} pages of {} values, above the limit of {} values in all", pages,
-                     to_string(page.shape), max_values);
-  }
   const Index start = pages > listed ? start_of_unlisted(file, page, pages, listed) : 0;
   const Axes axes = settled_axes(described.axes, pages);
   const Index depth = place_along('Z', axes, pages - 1) + 1;
