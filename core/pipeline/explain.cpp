@@ -170,7 +170,7 @@ class GroupReport {
                          regions_of(image.tensor) == nullptr ? "held whole" : "read piece by piece"));
     try {
       const Index tried = try_tile_loop(group, values, add_inner);
-      add_line(label, "tried", fmt::format("on the first {} tiles", tried));
+      add_line(label, "tried", fmt::format("on the first batch, of {}", tried));
     } catch (const LateInputError& error) {
       add_line(label, "failed",
                fmt::format("{} cannot be processed: {}", error.source()->name, error.what()));

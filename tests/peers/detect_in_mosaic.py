@@ -1,11 +1,11 @@
 """Pastes the COCO photos of FOVEAL_TEST_DATA into one large tiled TIFF, and runs tiled detection on it.
 
-An annotated object is clear if the detector finds it once, with a score of 0.7 or more, in its photo alone at
-each of nine shifts. A copy of one is found once if it has a box in the mosaic, and no second box of it or of a
-piece of it scores 0.5. Second boxes down to 0.25 are counted apart.
+An annotated object is clear if the detector finds it once, with a score of 0.7 or more, in its photo alone
+at each of nine shifts. A copy of one is found once if it has a box in the mosaic, and no second box of it
+or of a piece of it scores 0.5. Second boxes down to 0.25 are counted apart.
 
-The run must take under 1 GB, and find once each clear object that is whole in some tile and overlaps no other of
-its class. For the rest, the result depends on what the detector makes of a crowd or of pieces.
+The run must take under 1 GB, and find once each clear object that is whole in some tile and overlaps no
+other of its class. For the rest, the result depends on what the detector makes of a crowd or of pieces.
 """
 
 import json
@@ -46,7 +46,7 @@ class Copy:
     y: int
 
     def objects(self) -> Array:
-        return self.photo.objects + [self.x, self.y, self.x, self.y, 0]
+        return self.photo.objects + np.array([self.x, self.y, self.x, self.y, 0])
 
     def paint(self, canvas: Array, top: int = 0) -> None:
         """`canvas` starts at the mosaic's row `top`."""

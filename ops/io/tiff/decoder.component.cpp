@@ -1,6 +1,7 @@
 #include "ops/io/tiff/decoder.hpp"
 
 #include "ops/io/codec_support.hpp"
+#include "ops/io/tiff/checksum.hpp"
 
 namespace foveal::tiff {
 namespace {
@@ -182,10 +183,18 @@ void Decoder::decode_plane(Index piece, Index rows, std::uint8_t* to) {
   const bool is_left_out = is_tiled_ && TIFFGetStrileByteCount(file_.get(), piece) == 0;
   if (is_left_out || !strict_) std::memset(to, 0, bytes);
   if (is_left_out) return;
+  if (!is_tiled_ && is_deflated(file_) && rows < file_.tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP, 0)) {
+    // A last strip may be padded, and libdeflate would then leave the end of the buffer unwritten.
+    TIFFSetField(file_.get(), TIFFTAG_DEFLATE_SUBCODEC, DEFLATE_SUBCODEC_ZLIB);
+  }
   file_.messages().clear();
   const Index decoded =
       (is_tiled_ ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(file_.get(), piece, to, bytes);
-  if (strict_ && has_failed(decoded == bytes)) file_.fail();
+  if (!strict_) return;
+  if (has_failed(decoded == bytes)) file_.fail();
+  if (!passes_checksum(file_, piece, {to, to + bytes}, row_bytes_))
+    throw InputError("the TIFF is damaged: {} {} fails its checksum", is_tiled_ ? "tile" : "strip",
+                     piece + 1);
 }
 
 void Decoder::decode_as_rgb(const Window& window, const Tensor& to) {

@@ -169,7 +169,7 @@ TEST_P(Tiles, ComePieceByPieceFromATiffThatIsTooLargeToReadWhole) {
   Batches sources = plan.read(source, context(), reading);
   EXPECT_EQ(sources[0][0].tensor.data, nullptr);
   EXPECT_THAT(explain_plan(plan),
-              testing::AllOf(HasSubstr("read piece by piece"), HasSubstr("the first 4 tiles")));
+              testing::AllOf(HasSubstr("read piece by piece"), HasSubstr("the first batch, of 4")));
 
   sources[0].push_back({scene.image});
   sources[1].push_back(sources[1][0]);

@@ -1,6 +1,8 @@
 // TIFF files, made byte by byte. tests/peers/compare_tiff.py covers the compressions.
 #include "ops/io/tiff.hpp"
 
+#include <zlib.h>
+
 #include <map>
 
 #include "ops/io/exif.hpp"
@@ -16,6 +18,7 @@ enum Tag : std::uint16_t {
   columns = 256,
   rows = 257,
   bits = 258,
+  compression = 259,
   photometric = 262,
   description = 270,
   strip_offsets = 273,
@@ -267,6 +270,27 @@ TEST_F(TiffFiles, AreRefusedBeforeAllocationIfTooLargeOrCutShort) {
   const std::string whole = tiff_bytes({grey_page(2, 3, 1), grey_page(2, 3, 2)});
   for (std::size_t size = 0; size < whole.size(); ++size)
     EXPECT_THROW(stack_of(whole.substr(0, size)), InputError) << size;
+}
+
+TEST_F(TiffFiles, MayPadDeflateDataButNotDamageIt) {
+  const auto deflated = [](const std::string& bytes, int level = 0) {
+    std::string stream(100, '\0');
+    uLongf size = stream.size();
+    compress2(reinterpret_cast<Bytef*>(stream.data()), &size, reinterpret_cast<const Bytef*>(bytes.data()),
+              bytes.size(), level);
+    return stream.substr(0, size);
+  };
+  Page page = grey_page(3, 1, 0, {{compression, {8}}, {strip_rows, {2}}});
+  page.chunks = {deflated("ab") + "padding", deflated("c")};
+  EXPECT_THAT(values_of(read(tiff_bytes({page}), {{"color", "gray"}})), ElementsAre(97, 98, 99));
+  Page padded = grey_page(3, 50, 0, {{compression, {8}}, {strip_rows, {2}}});
+  padded.chunks.assign(2, deflated(std::string(100, 'z'), 6));
+  EXPECT_THAT(values_of(read(tiff_bytes({padded}))), testing::Each('z'));
+  for (const char* content : {"ab", "abcdef"}) {
+    page.chunks[0] = deflated(content);
+    page.chunks[0][7] = 'x';  // the first byte of a stored block
+    EXPECT_THAT([&] { read(tiff_bytes({page})); }, is_unreadable("damaged")) << content;
+  }
 }
 
 TEST_F(TiffFiles, AreReadOrRefusedQuietlyWhateverByteIsWrong) {
