@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <functional>
+
 #include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "ops/io/tiff/hyperstack.hpp"
@@ -34,17 +36,29 @@ class Output {
     check(TIFFSetField(tiff_.get(), tag, values...) != 0);
   }
 
-  /// `pixels` is dense HWC.
+  /// Adds a page for an HWC image of this shape, with the tags set so far.
   void add_page(const Tensor& pixels) {
-    const Index height = pixels.shape[0];
-    const Index row_bytes = pixels.bytes() / height;
-    const Index rows = std::clamp<Index>(strip_bytes / row_bytes, 1, height);
-    describe(pixels, rows);
-    for (Index y = 0; y < height; y += rows) {
-      const Index bytes = std::min(rows, height - y) * row_bytes;
-      check(TIFFWriteRawStrip(tiff_.get(), y / rows, pixels.as<std::byte>() + y * row_bytes, bytes) == bytes);
-    }
+    describe(pixels, strip_rows(pixels));
+    check(TIFFDeferStrileArrayWriting(tiff_.get()) != 0 && TIFFWriteCheck(tiff_.get(), 0, "TIFF") != 0);
     check(TIFFWriteDirectory(tiff_.get()) != 0);
+    ++pages_;
+  }
+
+  /// Writes every page's dense pixels, end to end behind all tags. Readers of ImageJ's stacks rely on that.
+  void fill_pages(const std::function<Tensor(Index)>& pixels_of) {
+    for_each_page([&](Index) { check(TIFFForceStrileArrayWriting(tiff_.get()) != 0); });
+    for_each_page([&](Index number) {
+      const Tensor pixels = pixels_of(number);
+      const Index height = pixels.shape[0];
+      const Index row_bytes = pixels.bytes() / height;
+      const Index rows = strip_rows(pixels);
+      for (Index y = 0; y < height; y += rows) {
+        const Index bytes = std::min(rows, height - y) * row_bytes;
+        check(TIFFWriteRawStrip(tiff_.get(), y / rows, pixels.as<std::byte>() + y * row_bytes, bytes) ==
+              bytes);
+      }
+      check(TIFFFlush(tiff_.get()) != 0);
+    });
   }
 
   void commit() {
@@ -55,6 +69,17 @@ class Output {
   }
 
  private:
+  static Index strip_rows(const Tensor& pixels) {
+    return std::clamp<Index>(strip_bytes / (pixels.bytes() / pixels.shape[0]), 1, pixels.shape[0]);
+  }
+
+  void for_each_page(FunctionRef<Index> body) {
+    for (Index number = 0; number < pages_; ++number) {
+      check((number == 0 ? TIFFSetDirectory(tiff_.get(), 0) : TIFFReadDirectory(tiff_.get())) != 0);
+      body(number);
+    }
+  }
+
   void describe(const Tensor& pixels, Index rows) {
     const int channels = static_cast<int>(pixels.shape[2]);
     const int colors = channels == 3 || channels == 4 ? 3 : 1;
@@ -84,6 +109,7 @@ class Output {
   AtomicFile file_;
   Messages messages_;
   Handle tiff_{nullptr, TIFFClose};
+  Index pages_ = 0;
 };
 
 }  // namespace
@@ -100,6 +126,7 @@ void check_fits(const Tensor& tensor) {
 void write_image(const fs::path& file, const Tensor& image) {
   Output output(file, image.bytes(), 1);
   output.add_page(image);
+  output.fill_pages([&](Index) { return image; });
   output.commit();
 }
 
@@ -116,9 +143,12 @@ void write_stack(const fs::path& file, const TiffStack& stack) {
       output.set(TIFFTAG_YRESOLUTION, 1 / (*stack.spacing)[1]);
       output.set(TIFFTAG_XRESOLUTION, 1 / (*stack.spacing)[2]);
     }
-    page.data = voxels.as<std::byte>() + (number % channels * depth + number / channels) * page.bytes();
     output.add_page(page);
   }
+  output.fill_pages([&](Index number) {
+    page.data = voxels.as<std::byte>() + (number % channels * depth + number / channels) * page.bytes();
+    return page;
+  });
   output.commit();
 }
 

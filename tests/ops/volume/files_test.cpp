@@ -164,6 +164,15 @@ TEST_F(VolumeFiles, WriteEveryDtypeInEveryFormat) {
   }
 }
 
+// tifffile and ImageJ read all of a hyperstack from its first page's place on.
+TEST_F(VolumeFiles, WriteAStacksSlicesEndToEnd) {
+  FOVEAL_NEEDS_COMPONENT("tiff");
+  const Sample sample{random_tensor(random, DType::u8, {3, 501, 601}, "DHW"),
+                      std::make_shared<Source>(Source{{}, "a.tif"})};
+  const std::string bytes = content_of(write_volume(folder.path(), sample));
+  EXPECT_TRUE(bytes.ends_with(std::string_view(sample.tensor.as<char>(), sample.tensor.bytes())));
+}
+
 TEST_F(VolumeFiles, WriteNifti2WhereASideIsLong) {
   const Sample sample{random_tensor(random, DType::i16, {1, 2, 40000}, "DHW"),
                       std::make_shared<Source>(Source{{}, "a.npy"})};
