@@ -1,6 +1,7 @@
 #include "core/pipeline/group.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "backends/region.hpp"
 #include "core/dispatcher.hpp"
@@ -36,11 +37,11 @@ void run_group(const Group& group, Values& values) {
 }
 
 void plan_releases(std::vector<Group>& groups, std::vector<int> kept) {
-  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
-    for (const std::vector<int>* values : {&group->inputs, &group->outputs}) {
+  for (Group& group : std::views::reverse(groups)) {
+    for (const std::vector<int>* values : {&group.inputs, &group.outputs}) {
       for (const int value : *values) {
         if (std::ranges::count(kept, value) > 0) continue;
-        group->released.push_back(value);
+        group.released.push_back(value);
         kept.push_back(value);
       }
     }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <tuple>
+#include <utility>
 
 namespace foveal {
 namespace {
@@ -54,7 +56,10 @@ class Seams {
                 rule.margin * static_cast<double>(grid.x.size)},
         homes_(sightings_.size()) {
     cuts_.reserve(sightings_.size());
-    for (Sighting& sighting : sightings_) cuts_.push_back(cut_to_tile(sighting));
+    for (Sighting& sighting : sightings_) {
+      sighting.row = std::ssize(cuts_);
+      cuts_.push_back(cut_to_tile(sighting));
+    }
   }
 
   std::vector<Sighting> objects() {
@@ -72,7 +77,7 @@ class Seams {
     for (const Object& object : objects_) {
       if (!object.members.empty() && !object.is_dropped) found.push_back(object.merged);
     }
-    std::ranges::stable_sort(found, std::greater(), &Sighting::score);
+    std::ranges::sort(found, {}, [](const Sighting& each) { return std::pair(-each.score, each.row); });
     return found;
   }
 
@@ -196,11 +201,10 @@ class Seams {
     std::iota(homes_.begin(), homes_.end(), 0);
     objects_.reserve(homes_.size());
     for (const Index i : homes_) objects_.push_back({{i}});
-    std::ranges::stable_sort(pairs_, std::greater(), [&](const Pair& pair) {
-      const double score =
-          std::clamp<double>(std::min(sightings_[pair.first].score, sightings_[pair.second].score), 1e-6,
-                             1e6);  // it may be a logit
-      return pair.agreement * score;
+    std::ranges::sort(pairs_, {}, [&](const Pair& pair) {
+      const double score = std::min(sightings_[pair.first].score, sightings_[pair.second].score);
+      const double weight = std::clamp(score, 1e-6, 1e6);  // a score may be a logit
+      return std::tuple(-pair.agreement * weight, pair.first, pair.second);
     });
     for (const Pair& pair : pairs_) {
       if (pair.agreement <= rule_.iou_threshold || !is_same_class(pair.first, pair.second)) continue;

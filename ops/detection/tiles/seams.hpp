@@ -21,6 +21,7 @@ struct Sighting {
   float score;
   float label;
   Index tile;
+  Index row = 0;  // among all sightings; set by merge_across_seams
 };
 
 struct SeamRule {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <ranges>
 
 namespace foveal::tiff {
 namespace {
@@ -108,9 +109,9 @@ Hyperstack from_tifffile(std::string_view text, const File& file, Index samples)
     in_page /= static_cast<double>(stack.axes.back().length);
   if (in_page != 1) return {};  // a description that came along from another file
   bool has_depth = std::ranges::count(stack.axes, 'Z', &Hyperstack::Axis::letter) > 0;
-  for (auto axis = stack.axes.rbegin(); axis != stack.axes.rend(); ++axis) {
-    if (axis->letter == 'Z' || axis->letter == 'C' || axis->letter == 'T') continue;
-    axis->letter = has_depth ? 'C' : 'Z';
+  for (Hyperstack::Axis& axis : std::views::reverse(stack.axes)) {
+    if (axis.letter == 'Z' || axis.letter == 'C' || axis.letter == 'T') continue;
+    axis.letter = has_depth ? 'C' : 'Z';
     has_depth = true;
   }
   if (text.find(R"("truncated": true)") != std::string_view::npos)

@@ -69,7 +69,8 @@ std::vector<Page> levels_of(File& file, const Picture& picture) {
   if (std::ranges::any_of(levels, &Page::is_tiled))
     std::erase_if(levels, [](const Page& page) { return !page.is_tiled; });
   levels.insert(levels.begin(), picture.page);
-  std::ranges::stable_sort(levels, std::greater(), &Page::width);
+  std::ranges::sort(levels, {},
+                    [](const Page& page) { return std::tuple(-page.width, -page.height, page.offset); });
   return levels;
 }
 

@@ -46,6 +46,7 @@ struct FindValues : Op {
         box.score = 1 / (1 + box.x2 - box.x1 + box.y2 - box.y1);
       }
       std::vector<Detection> kept;
+      kept.reserve(boxes.size());
       for (const auto& entry : boxes) kept.push_back(entry.second);
       kept.resize(std::min<Index>(std::ssize(kept), capacity));
       const Tensor rows = detection_tensor({kept}, capacity);
