@@ -59,8 +59,8 @@ TEST(ReadyPipelines, DetectInEachTileOfAnImageOfAnySize) {
   Random random(1);
   folder.write("slides/a.png", png_bytes(random_tensor(random, DType::u8, {20, 56, 3}, "HWC"), 8, 2));
   folder.write("m.onnx", constant_model({1, 84, 5}, {10, 12, 4, 6, 0, 1}));
-  const Outcome outcome = run_foveal(folder, {"run", FOVEAL_SOURCE_DIR "/apps/pipelines/tiled_detection.yaml",
-                                              "model=m.onnx", "size=32", "overlap=8"});
+  const std::string pipeline = FOVEAL_SOURCE_DIR "/apps/pipelines/tiled_detection.yaml";
+  const Outcome outcome = run_foveal(folder, {"run", pipeline, "model=m.onnx", "size=32", "overlap=8"});
   if (outcome.err.find("built without ONNX Runtime") != std::string::npos) GTEST_SKIP() << outcome.err;
   ASSERT_EQ(outcome.exit, 0) << outcome.err;
   const Json found = Json::parse(content_of(folder / "detections.jsonl"))["detections"];
