@@ -12,35 +12,50 @@ constexpr int thread_voxels = 4;
 constexpr int tile_voxels = thread_voxels * team_threads;
 constexpr int resident_teams = 4;
 
-// The steps of a Program that `is_window`, for one lane and without the rounding, to be held in registers.
+// The steps of a Program that `is_window`, for one lane. A clamp and an affine step at their start are held
+// in registers.
+template <class Form>
 class WindowSteps {
  public:
   WindowSteps() = default;
-  FOVEAL_FUNCTION WindowSteps(const Program<float>& program, int lane) {
-    int next = program.rounds ? 1 : 0;
-    FOVEAL_UNROLL
-    for (int k = 0; k < 3; ++k) {
-      if (next == program.lane_steps) continue;
-      const ValueStep<float> step = program.lane_step(next, lane);
-      if (step.clamps != (k == 1)) continue;
-      shifts_[k] = step.shift;
-      scales_[k] = step.scale;
-      ++next;
-    }
+  FOVEAL_FUNCTION WindowSteps(const Program<float>& program, int lane) : rest_(program.rounds ? 1 : 0) {
+    const auto take = [&](bool clamps, float& shift, float& scale) {
+      if (rest_ == program.lane_steps || program.lane_step(rest_, lane).clamps != clamps) return;
+      shift = program.lane_step(rest_, lane).shift;
+      scale = program.lane_step(rest_++, lane).scale;
+    };
+    take(true, low_, high_);
+    take(false, shift_, scale_);
   }
 
-  FOVEAL_FUNCTION float operator()(float value) const {
-    value = clamped(ValueStep<float>::affine(value, shifts_[0], scales_[0]), shifts_[1], scales_[1]);
-    return ValueStep<float>::affine(value, shifts_[2], scales_[2]);
+  FOVEAL_FUNCTION void operator()(const Program<float>& program, int lane,
+                                  float (&values)[thread_voxels]) const {
+    FOVEAL_UNROLL
+    for (float& value : values) {
+      // Without a negative weight nothing saturates, and without NaN a clamp is two instructions.
+      value = Form::from_integers ? std::fmin(std::fmax(round_small(value), low_), high_)
+                                  : clamped(value, low_, high_);
+      value = ValueStep<float>::affine(value, shift_, scale_);
+    }
+    FOVEAL_NO_UNROLL
+    for (int step = rest_; step < program.lane_steps; ++step)
+      apply_step<Form>(program.lane_step(step, lane), values);
   }
 
  private:
-  float shifts_[3]{0, -INFINITY, 0};
-  float scales_[3]{1, INFINITY, 1};
+  int rest_ = 0;
+  float low_ = -INFINITY;
+  float high_ = INFINITY;
+  float shift_ = 0;
+  float scale_ = 1;
 };
 
 FOVEAL_FUNCTION float blend(const float (&weights)[2], float a, float b) {
   return Blend<float>::add(Blend<float>::start(weights[0], a, 2), weights[1], b);
+}
+
+int lowest_offset(const Axis& axis) {
+  return static_cast<int>(std::min<Index>((axis.filter.from() - 1) * axis.from_stride, 0));
 }
 
 // A plain form reads rows forwards, writes dense slices and has a window for its steps, but any number of
@@ -53,6 +68,7 @@ struct MarchTaps {
   int slice_voxels;
   int column_entries;  // in a team's tables of taps
   int row_entries;
+  int lowest;  // of the offsets within a source slice
   Divisor width;
   Divisor lanes;
   Divisor tiles;
@@ -65,6 +81,7 @@ struct MarchTaps {
         slice_voxels(job.slices.y.length * job.slices.x.length),
         column_entries(std::min(job.slices.x.length, tile_voxels)),
         row_entries(tile_voxels / job.slices.x.length + 2),
+        lowest(lowest_offset(job.slices.y) + lowest_offset(job.slices.x)),
         width(job.slices.x.length),
         lanes(program.lanes),
         tiles(divide_up(slice_voxels, tile_voxels)),
@@ -89,7 +106,8 @@ struct MarchTaps {
   };
 
   struct Voxel {
-    int from;  // offsets within a slice, of the first tap and of the result
+    unsigned
+        from;  // its first tap's bytes past the lowest of a slice; a signed offset would take two registers
     int to;
     float across[2];
     float down[2];
@@ -139,8 +157,9 @@ struct MarchTaps {
     const auto [y, x] = width.divide(lesser(index, slice_voxels - 1));
     const TwoTaps<float> across = tile.columns[x - tile.left + (x < tile.left ? columns.length : 0)];
     const TwoTaps<float> down = tile.rows[y - tile.top];
-    return {down.positions[0] * static_cast<int>(rows.from_stride) +
-                across.positions[0] * static_cast<int>(columns.from_stride),
+    const int from = down.positions[0] * static_cast<int>(rows.from_stride) +
+                     across.positions[0] * static_cast<int>(columns.from_stride);
+    return {static_cast<unsigned>(from - lowest) * size_of(program.from),
             to_offset(y, x),
             {across.weights[0], across.weights[1]},
             {down.weights[0], down.weights[1]},
@@ -169,52 +188,69 @@ struct MarchTaps {
     }
   }
 
+  template <class T>
+  static FOVEAL_FUNCTION const T* past(const T* start, unsigned bytes) {
+    return reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(start) + bytes);
+  }
+
   // A tap that is not read counts as -0, which changes no sum.
   template <class T>
   FOVEAL_FUNCTION void resample(const T* slice, const Voxel (&voxels)[thread_voxels],
                                 float (&values)[thread_voxels]) const {
     const Index step = Form::plain ? 1 : job.slices.x.from_stride;
     const T* const starts[2]{slice, slice + job.slices.y.from_stride};
+    float taps[thread_voxels][2][2];
     FOVEAL_UNROLL
     for (int i = 0; i < thread_voxels; ++i) {
-      const Voxel& voxel = voxels[i];
-      float rows[2];
       FOVEAL_UNROLL
       for (int row = 0; row < 2; ++row) {
-        const T* taps = stepped(starts[row], voxel.from, 1);
-        const bool has_left = Form::from_integers || row == 0 || voxel.down[1] != 0;
-        const bool has_right = Form::from_integers || (has_left && voxel.across[1] != 0);
-        rows[row] = blend(voxel.across, has_left ? widen_quickly(taps[0]) : -0.0F,
-                          has_right ? widen_quickly(taps[step]) : -0.0F);
+        const T* left = past(starts[row], voxels[i].from);
+        const bool has_left = Form::from_integers || row == 0 || voxels[i].down[1] != 0;
+        const bool has_right = Form::from_integers || (has_left && voxels[i].across[1] != 0);
+        taps[i][row][0] = has_left ? widen_quickly(left[0]) : -0.0F;
+        taps[i][row][1] = has_right ? widen_quickly(left[step]) : -0.0F;
       }
-      values[i] = blend(voxel.down, rows[0], rows[1]);
     }
+    FOVEAL_UNROLL
+    for (int i = 0; i < thread_voxels; ++i) {
+      values[i] = blend(voxels[i].down, blend(voxels[i].across, taps[i][0][0], taps[i][0][1]),
+                        blend(voxels[i].across, taps[i][1][0], taps[i][1][1]));
+    }
+  }
+
+  // Neighbouring threads share cache lines, so each asks ahead for only one of its eight source rows.
+  FOVEAL_FUNCTION unsigned row_to_ask_for(const Tile& tile, int thread) const {
+    const Voxel voxel =
+        locate(tile, tile.first + (thread >> 1 & (thread_voxels - 1)) * team_threads + thread);
+    const bool lower = (thread & 1) != 0 && voxel.down[1] != 0;
+    return voxel.from + (lower ? static_cast<unsigned>(job.slices.y.from_stride) * size_of(program.from) : 0);
   }
 
   FOVEAL_FUNCTION void march(const Tile& tile, int thread) const {
     Voxel voxels[thread_voxels];
-    // Neighbouring threads share cache lines, so each asks ahead for only one of its eight source rows.
-    int asked = 0;
+    int shown = 0;  // a bit a voxel
     FOVEAL_UNROLL
     for (int i = 0; i < thread_voxels; ++i) {
       voxels[i] = locate(tile, tile.first + i * team_threads + thread);
-      const bool lower = (thread & 1) != 0 && voxels[i].down[1] != 0;
-      if ((thread >> 1 & (thread_voxels - 1)) == i)
-        asked = voxels[i].from + (lower ? static_cast<int>(job.slices.y.from_stride) : 0);
+      shown |= voxels[i].is_shown ? 1 << i : 0;
     }
-    [[maybe_unused]] WindowSteps window;
-    if constexpr (Form::plain) window = WindowSteps(program, tile.lane);
+    const unsigned asked = row_to_ask_for(tile, thread);
+    [[maybe_unused]] WindowSteps<Form> window;
+    if constexpr (Form::plain) window = WindowSteps<Form>(program, tile.lane);
     const Index from = job.slices.from_offset + tile.volume * job.slices.from_image_stride +
-                       tile.lane * job.slices.from_lane_stride;
-    const Index to = to_start(tile) + (Form::plain ? tile.first + thread : 0);
-    const auto slice_stride = static_cast<int>(job.z.from_stride);
-    const int last = tile.depths[tile.shown.length()].positions[1];
+                       tile.lane * job.slices.from_lane_stride + lowest;
+    const auto from_step = static_cast<int>(job.z.from_stride);
+    const Index to =
+        to_start(tile) + shown_slice(tile, 0) * job.z.to_stride + (Form::plain ? tile.first + thread : 0);
+    const int to_step = static_cast<int>(job.z.to_stride) * job.z.direction;
+    const int count = tile.shown.length();
+    const int last = tile.depths[count].positions[1];
 
     float near[thread_voxels]{};
     float far[thread_voxels]{};
     int held = -1;  // the source slice in `far`
     FOVEAL_NO_UNROLL
-    for (int number = 0; number < tile.shown.length(); ++number) {
+    for (int number = 0; number < count; ++number) {
       const TwoTaps<float> taps = tile.depths[number];
       FOVEAL_NO_UNROLL
       while (held < taps.positions[1]) {
@@ -225,30 +261,28 @@ struct MarchTaps {
         for (int i = 0; i < thread_voxels; ++i) near[i] = far[i];
         Form::with_from(program, [&](auto zero) {
           const auto* source = static_cast<const decltype(zero)*>(job.slices.from) + from;
-          if (next <= last) prefetch_on_gpu(stepped(source + asked, next, slice_stride));
-          resample(stepped(source, held, slice_stride), voxels, far);
+          prefetch_on_gpu(past(stepped(source, lesser(next, last), from_step), asked));
+          resample(stepped(source, held, from_step), voxels, far);
         });
       }
 
       float values[thread_voxels];
       FOVEAL_UNROLL
-      for (int i = 0; i < thread_voxels; ++i) {
+      for (int i = 0; i < thread_voxels; ++i)
         values[i] =
             Form::from_integers || taps.weights[0] != 0 ? blend(taps.weights, near[i], far[i]) : far[i];
-        // No weight is negative, so nothing saturates.
-        if constexpr (Form::plain)
-          values[i] = window(Form::from_integers ? round_small(values[i]) : values[i]);
-      }
-      if constexpr (!Form::plain)
+      if constexpr (Form::plain) {
+        window(program, tile.lane, values);
+      } else {
         compute_channel<Form>(program, tile.lane, values, [](int, float(&)[thread_voxels]) {});
+      }
       Form::with_to(program, [&](auto zero) {
         using T = decltype(zero);
-        T* slice = stepped(static_cast<T*>(job.slices.to) + to, shown_slice(tile, number),
-                           static_cast<int>(job.z.to_stride));
+        T* slice = stepped(static_cast<T*>(job.slices.to) + to, number, to_step);
         FOVEAL_UNROLL
         for (int i = 0; i < thread_voxels; ++i) {
           const T value = narrow<T>(values[i]);
-          if (voxels[i].is_shown) slice[Form::plain ? i * team_threads : voxels[i].to] = value;
+          if ((shown >> i & 1) != 0) slice[Form::plain ? i * team_threads : voxels[i].to] = value;
         }
       });
     }
@@ -303,11 +337,11 @@ void launch(Context& context, const Program<float>& program, std::span<const Vol
 template <class From>
 bool launch_plain(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
   if (program.to == DType::f32) {
-    launch<PlainForm<From, float>>(context, program, jobs);
+    launch<PlainForm<From, float, true>>(context, program, jobs);
   } else if (program.to == DType::f16) {
-    launch<PlainForm<From, Half>>(context, program, jobs);
+    launch<PlainForm<From, Half, true>>(context, program, jobs);
   } else if (program.to == program.from) {
-    launch<PlainForm<From, From>>(context, program, jobs);
+    launch<PlainForm<From, From, true>>(context, program, jobs);
   } else {
     return false;
   }
