@@ -165,8 +165,9 @@ void Context::run_tasks(const Kernel& kernel, Index count, FunctionRef<Index> ta
   LaunchTrace::record({kernel, Backend::openmp, "RangePolicy", count});
   const GpuPause pause;  // a task may want the turn
   TaskQueue queue{count, task};
+  // Given no chunk size, Kokkos 4 makes an instance to choose one, and that allocates.
   Kokkos::parallel_for(label_of(kernel),
-                       Kokkos::RangePolicy<HostSpace>(host_space(), 0, threads).set_chunk_size(1),
+                       Kokkos::RangePolicy<HostSpace>(host_space(), 0, threads, Kokkos::ChunkSize(1)),
                        [&queue](int) { queue.drain(); });
   if (queue.error) std::rethrow_exception(queue.error);
 }

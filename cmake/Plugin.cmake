@@ -26,6 +26,7 @@ function(foveal_add_sources target)
     if(NOT Kokkos_ROOT AND EXISTS ${foveals_kokkos})
       set(Kokkos_ROOT ${foveals_kokkos})
     endif()
+    set(CMAKE_CXX_EXTENSIONS OFF)  # or Kokkos warns
     include(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Kokkos.cmake)
   endif()
   add_library(${target}_kernels OBJECT ${kokkos_sources})

@@ -10,37 +10,48 @@ namespace {
 using nv12::Byte;
 using nv12::Frames;
 
-// A GPU thread takes eight pixels of a row.
+// A GPU thread takes eight pixels of the two rows that share a row of U and V.
 struct Octets {
   static constexpr int pixels = 8;
+  using Bytes = Pack<Byte, pixels>;
   Frames frames;
 
   FOVEAL_FUNCTION Index in_row() const { return divide_up<Index>(frames.width, pixels); }
-  Index size() const { return frames.images * frames.height * in_row(); }
+  Index size() const { return frames.images * frames.height / 2 * in_row(); }
 
   FOVEAL_FUNCTION void operator()(Index item) const {
-    const Index number = item / in_row();
-    const Index x = (item - number * in_row()) * pixels;
-    const Frames::Row at = frames.row(number);
-    if (frames.column_stride != 1 || x + pixels > frames.width)
-      return frames.convert_slowly(at, x, lesser(x + pixels, frames.width));
-    const auto luma = load_values<pixels>(at.luma + x);
-    const auto chroma = load_values<pixels>(at.chroma + x);
-    Pack<Byte, pixels> levels;
-    if (frames.channels == 1) {
-      FOVEAL_UNROLL
-      for (int i = 0; i < pixels; ++i) levels[i] = frames.matrix.level(0, luma[i], 128, 128);
-      return store_values(at.to + x, levels);
+    const Index pair = item / in_row();
+    const Index x = (item - pair * in_row()) * pixels;
+    const Frames::Row upper = frames.row(2 * pair);
+    const Frames::Row lower{upper.luma + frames.row_stride, upper.chroma,
+                            upper.to + frames.width * frames.channels};
+    if (frames.column_stride != 1 || x + pixels > frames.width) {
+      frames.convert_slowly(upper, x, lesser(x + pixels, frames.width));
+      return frames.convert_slowly(lower, x, lesser(x + pixels, frames.width));
     }
+    const Bytes above = load_values<pixels>(upper.luma + x);
+    const Bytes below = load_values<pixels>(lower.luma + x);
+    if (frames.channels == 1) {
+      convert<1>(above, {}, upper.to + x);
+      return convert<1>(below, {}, lower.to + x);
+    }
+    const Bytes chroma = load_values<pixels>(upper.chroma + x);
+    convert<3>(above, chroma, upper.to + 3 * x);
+    convert<3>(below, chroma, lower.to + 3 * x);
+  }
+
+  template <int Channels>
+  FOVEAL_FUNCTION void convert(const Bytes& luma, const Bytes& chroma, Byte* to) const {
     FOVEAL_UNROLL
-    for (int part = 0; part < 3; ++part) {
+    for (int part = 0; part < Channels; ++part) {
+      Bytes levels;
       FOVEAL_UNROLL
       for (int i = 0; i < pixels; ++i) {
-        const int pixel = (part * pixels + i) / 3;
-        levels[i] =
-            frames.matrix.level((part * pixels + i) % 3, luma[pixel], chroma[pixel & ~1], chroma[pixel | 1]);
+        const int pixel = (part * pixels + i) / Channels;
+        levels[i] = frames.matrix.level((part * pixels + i) % Channels, luma[pixel], chroma[pixel & ~1],
+                                        chroma[pixel | 1]);
       }
-      store_values(at.to + 3 * x + part * pixels, levels);
+      store_values(to + part * pixels, levels);
     }
   }
 };
@@ -84,7 +95,7 @@ class FromNv12 : public Op {
     PooledVector<Octets> jobs;
     jobs.reserve(samples.size());
     for (const Frames& frames : samples) jobs.push_back({frames});
-    for_each_gpu_item<Octets>(context, {"foveal::nv12", "eight pixels a thread"}, jobs);
+    for_each_gpu_item<Octets>(context, {"foveal::nv12", "eight pixels of two rows a thread"}, jobs);
   }
 
   // Decoders pad their rows.
