@@ -46,6 +46,8 @@ check_prefix() {
     quietly cmake -S "$work/$name-$example" -B "$work/$name-$example/build" -DCMAKE_PREFIX_PATH="$prefix"
     quietly cmake --build "$work/$name-$example/build"
   done
+  c++ -std=c++20 -I "$prefix/include" -M apps/embedding/embedding.cpp >"$work/headers"
+  if grep -E '/fmt/|Kokkos_|cuda|/hip/' "$work/headers"; then fail "the public header needs those"; fi
   check "$name" "$prefix/bin/foveal" "$work/$name-embedding/build" "$work/$name-plugin/build"
   show_build
 }
