@@ -1,6 +1,8 @@
 // The volume kernel on a GPU, for filters of at most two taps. A thread follows four voxels of a slice
 // through a slab, and keeps what it has resampled from the last two source slices in registers. A team's
 // voxels follow each other row after row, so that no thread idles and stores are contiguous at any width.
+#include "backends/pack.hpp"
+#include "backends/per_thread.hpp"
 #include "backends/small_integers.hpp"
 #include "ops/image/kernel/gpu_columns.hpp"
 #include "ops/image/kernel/volume_job.hpp"
@@ -11,6 +13,8 @@ namespace {
 constexpr int thread_voxels = 4;
 constexpr int tile_voxels = thread_voxels * team_threads;
 constexpr int resident_teams = 4;
+constexpr int sector_bytes = 32;  // memory takes a store that covers part of one much more slowly
+constexpr int staged_bytes = tile_voxels * sizeof(float) + sector_bytes;
 
 // The steps of a Program that `is_window`, for one lane. A clamp and an affine step at their start are held
 // in registers.
@@ -59,9 +63,12 @@ int lowest_offset(const Axis& axis) {
 }
 
 // A plain form reads rows forwards, writes dense slices and has a window for its steps, but any number of
-// pads.
-template <class Form>
+// pads. Realigns is for plain slices without pads that do not start at a sector: results then go through
+// scratch.
+template <class Form, bool Realigns>
 struct MarchTaps {
+  static constexpr int staging_bytes = Realigns ? 2 * staged_bytes : 0;
+
   VolumeJob job;
   Program<float> program;
   int slab_depth;
@@ -74,10 +81,10 @@ struct MarchTaps {
   Divisor tiles;
   Divisor slabs;
 
-  MarchTaps(const VolumeJob& given, const Program<float>& values, int most_depth)
+  MarchTaps(const VolumeJob& given, const Program<float>& values, int slab_count)
       : job(given),
         program(values),
-        slab_depth(divide_up(job.z.length, divide_up(job.z.length, most_depth))),
+        slab_depth(std::clamp(divide_up(job.z.length, slab_count), 2, 128)),
         slice_voxels(job.slices.y.length * job.slices.x.length),
         column_entries(std::min(job.slices.x.length, tile_voxels)),
         row_entries(tile_voxels / job.slices.x.length + 2),
@@ -89,7 +96,8 @@ struct MarchTaps {
 
   Index size() const { return job.slices.images * slabs.value() * tiles.value() * lanes.value(); }
   int scratch_bytes() const {
-    return (slab_depth + 1 + column_entries + row_entries) * static_cast<int>(sizeof(TwoTaps<float>));
+    return staging_bytes +
+           (slab_depth + 1 + column_entries + row_entries) * static_cast<int>(sizeof(TwoTaps<float>));
   }
 
   struct Tile {
@@ -226,64 +234,114 @@ struct MarchTaps {
     return voxel.from + (lower ? static_cast<unsigned>(job.slices.y.from_stride) * size_of(program.from) : 0);
   }
 
-  FOVEAL_FUNCTION void march(const Tile& tile, int thread) const {
+  // What a thread carries from slice to slice.
+  struct Marcher {
     Voxel voxels[thread_voxels];
     int shown = 0;  // a bit a voxel
-    FOVEAL_UNROLL
-    for (int i = 0; i < thread_voxels; ++i) {
-      voxels[i] = locate(tile, tile.first + i * team_threads + thread);
-      shown |= voxels[i].is_shown ? 1 << i : 0;
-    }
-    const unsigned asked = row_to_ask_for(tile, thread);
-    [[maybe_unused]] WindowSteps<Form> window;
-    if constexpr (Form::plain) window = WindowSteps<Form>(program, tile.lane);
-    const Index from = job.slices.from_offset + tile.volume * job.slices.from_image_stride +
-                       tile.lane * job.slices.from_lane_stride + lowest;
-    const auto from_step = static_cast<int>(job.z.from_stride);
-    const Index to =
-        to_start(tile) + shown_slice(tile, 0) * job.z.to_stride + (Form::plain ? tile.first + thread : 0);
-    const int to_step = static_cast<int>(job.z.to_stride) * job.z.direction;
-    const int count = tile.shown.length();
-    const int last = tile.depths[count].positions[1];
-
+    unsigned asked;
+    WindowSteps<Form> window;
     float near[thread_voxels]{};
     float far[thread_voxels]{};
     int held = -1;  // the source slice in `far`
-    FOVEAL_NO_UNROLL
-    for (int number = 0; number < count; ++number) {
-      const TwoTaps<float> taps = tile.depths[number];
-      FOVEAL_NO_UNROLL
-      while (held < taps.positions[1]) {
-        held = greater(held + 1, taps.positions[0]);
-        const int next =
-            greater(held + 1, held < taps.positions[1] ? 0 : tile.depths[number + 1].positions[0]);
-        FOVEAL_UNROLL
-        for (int i = 0; i < thread_voxels; ++i) near[i] = far[i];
-        Form::with_from(program, [&](auto zero) {
-          const auto* source = static_cast<const decltype(zero)*>(job.slices.from) + from;
-          prefetch_on_gpu(past(stepped(source, lesser(next, last), from_step), asked));
-          resample(stepped(source, held, from_step), voxels, far);
-        });
-      }
+    int last;       // of the slab's source slices
+  };
 
-      float values[thread_voxels];
+  FOVEAL_FUNCTION void start(const Tile& tile, int thread, Marcher& own) const {
+    FOVEAL_UNROLL
+    for (int i = 0; i < thread_voxels; ++i) {
+      own.voxels[i] = locate(tile, tile.first + i * team_threads + thread);
+      own.shown |= own.voxels[i].is_shown ? 1 << i : 0;
+    }
+    own.asked = row_to_ask_for(tile, thread);
+    if constexpr (Form::plain) own.window = WindowSteps<Form>(program, tile.lane);
+    own.last = tile.depths[tile.shown.length()].positions[1];
+  }
+
+  // Computes the thread's voxels of the next slice, which has this number among those shown.
+  FOVEAL_FUNCTION void advance(const Tile& tile, int number, Marcher& own,
+                               float (&values)[thread_voxels]) const {
+    const Index from = job.slices.from_offset + tile.volume * job.slices.from_image_stride +
+                       tile.lane * job.slices.from_lane_stride + lowest;
+    const auto step = static_cast<int>(job.z.from_stride);
+    const TwoTaps<float> taps = tile.depths[number];
+    FOVEAL_NO_UNROLL
+    while (own.held < taps.positions[1]) {
+      const int held = own.held = greater(own.held + 1, taps.positions[0]);
+      const int next = greater(held + 1, held < taps.positions[1] ? 0 : tile.depths[number + 1].positions[0]);
       FOVEAL_UNROLL
-      for (int i = 0; i < thread_voxels; ++i)
-        values[i] =
-            Form::from_integers || taps.weights[0] != 0 ? blend(taps.weights, near[i], far[i]) : far[i];
-      if constexpr (Form::plain) {
-        window(program, tile.lane, values);
-      } else {
-        compute_channel<Form>(program, tile.lane, values, [](int, float(&)[thread_voxels]) {});
-      }
+      for (int i = 0; i < thread_voxels; ++i) own.near[i] = own.far[i];
+      Form::with_from(program, [&](auto zero) {
+        const auto* source = static_cast<const decltype(zero)*>(job.slices.from) + from;
+        prefetch_on_gpu(past(stepped(source, lesser(next, own.last), step), own.asked));
+        resample(stepped(source, held, step), own.voxels, own.far);
+      });
+    }
+    FOVEAL_UNROLL
+    for (int i = 0; i < thread_voxels; ++i)
+      values[i] = Form::from_integers || taps.weights[0] != 0 ? blend(taps.weights, own.near[i], own.far[i])
+                                                              : own.far[i];
+    if constexpr (Form::plain) {
+      own.window(program, tile.lane, values);
+    } else {
+      compute_channel<Form>(program, tile.lane, values, [](int, float(&)[thread_voxels]) {});
+    }
+  }
+
+  template <class T>
+  FOVEAL_FUNCTION T* output(const Tile& tile, int number, int offset) const {
+    const Index first = to_start(tile) + shown_slice(tile, 0) * job.z.to_stride + offset;
+    return stepped(static_cast<T*>(job.slices.to) + first, number,
+                   static_cast<int>(job.z.to_stride) * job.z.direction);
+  }
+
+  FOVEAL_FUNCTION void march(const Tile& tile, int thread) const {
+    Marcher own;
+    start(tile, thread, own);
+    FOVEAL_NO_UNROLL
+    for (int number = 0; number < tile.shown.length(); ++number) {
+      float values[thread_voxels];
+      advance(tile, number, own, values);
       Form::with_to(program, [&](auto zero) {
         using T = decltype(zero);
-        T* slice = stepped(static_cast<T*>(job.slices.to) + to, number, to_step);
+        T* to = output<T>(tile, number, Form::plain ? tile.first + thread : 0);
         FOVEAL_UNROLL
         for (int i = 0; i < thread_voxels; ++i) {
           const T value = narrow<T>(values[i]);
-          if ((shown >> i & 1) != 0) slice[Form::plain ? i * team_threads : voxels[i].to] = value;
+          if ((own.shown >> i & 1) != 0) to[Form::plain ? i * team_threads : own.voxels[i].to] = value;
         }
+      });
+    }
+  }
+
+  // Two places in scratch take turns, so that a slice needs only one barrier.
+  template <class T>
+  FOVEAL_FUNCTION void march_realigning(const Team<>& team, const Tile& tile) const {
+    constexpr int pack = pack_bytes / sizeof(T);
+    constexpr int sector = sector_bytes / sizeof(T);
+    const int count = lesser(tile_voxels, slice_voxels - tile.first);
+    PerThread<Marcher> marchers;
+    team.each_thread([&](int thread) { start(tile, thread, marchers[thread]); });
+    FOVEAL_NO_UNROLL
+    for (int number = 0; number < tile.shown.length(); ++number) {
+      T* to = output<T>(tile, number, tile.first);
+      const auto phase = static_cast<int>(misalignment(to, sector_bytes) / sizeof(T));
+      T* staged = team.scratch<T>((number & 1) * staged_bytes) + phase;
+      team.each_thread([&](int thread) {
+        float values[thread_voxels];
+        advance(tile, number, marchers[thread], values);
+        FOVEAL_UNROLL
+        for (int i = 0; i < thread_voxels; ++i) staged[i * team_threads + thread] = narrow<T>(values[i]);
+      });
+      team.barrier();
+      team.each_thread([&](int thread) {
+        const int head = -phase & (sector - 1);
+        if (const int i = head + thread * pack; i + pack <= count)
+          store_pack(to + i, load_pack<pack>(staged + i));
+        // The last threads take what lies before and after the packs.
+        const int edge = team_threads - 1 - thread;
+        if (edge >= sector + pack) return;
+        const int i = edge < head ? edge : edge + (greater(count - head, 0) & -pack);
+        if (i < count) to[i] = staged[i];
       });
     }
   }
@@ -295,7 +353,7 @@ struct MarchTaps {
     const Divisor::Result corner = width.divide(part.remainder * tile_voxels);
     const int begin = slab.remainder * slab_depth;
     const int depth = lesser(slab_depth, job.z.length - begin);
-    auto* tables = team.scratch<TwoTaps<float>>();
+    auto* tables = team.scratch<TwoTaps<float>>(staging_bytes);
     const Tile tile{slab.quotient,
                     lane.remainder,
                     part.remainder * tile_voxels,
@@ -310,38 +368,70 @@ struct MarchTaps {
     if (tile.shown.length() == 0) return;
     team.each_thread([&](int thread) { fill_tables(tile, thread); });
     team.barrier();
-    team.each_thread([&](int thread) { march(tile, thread); });
+    if constexpr (Realigns) {
+      Form::with_to(program, [&](auto zero) { march_realigning<decltype(zero)>(team, tile); });
+    } else {
+      team.each_thread([&](int thread) { march(tile, thread); });
+    }
   }
 };
 
-template <class Form>
-void launch(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
-  // Each slab sets up anew and reads one slice again, but the GPU should be filled three times over.
+// Each slab sets up anew and reads one slice again, so slabs are deep. Their teams take equally long, so
+// there are just too few to start another round on the GPU.
+int slabs_for(const Context& context, int lanes, std::span<const VolumeJob> jobs) {
+  constexpr Index usual_depth = 48;
   Index tiles = 0;
+  Index work = 0;
   for (const VolumeJob& job : jobs) {
-    tiles += job.slices.images * program.lanes * job.z.length *
-             divide_up(job.slices.y.length * job.slices.x.length, tile_voxels);
+    const Index own =
+        job.slices.images * lanes * divide_up(job.slices.y.length * job.slices.x.length, tile_voxels);
+    tiles += own;
+    work += own * job.z.length;
   }
   const Index at_once = std::max(context.concurrency() / team_threads / 2, 1);
-  const auto most_depth = static_cast<int>(std::clamp<Index>(tiles / (3 * at_once), 4, 32));
+  const Index rounds = divide_up(work, usual_depth * at_once);
+  return static_cast<int>(std::clamp<Index>(rounds * at_once / tiles, 1, longest_side));
+}
 
-  PooledVector<MarchTaps<Form>> work;
+template <class Form, bool Realigns = false>
+void launch(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
+  using Job = MarchTaps<Form, Realigns>;
+  const int slabs = slabs_for(context, program.lanes, jobs);
+  PooledVector<Job> work;
   work.reserve(jobs.size());
   int scratch_bytes = 0;
   for (const VolumeJob& job : jobs)
-    scratch_bytes = std::max(scratch_bytes, work.emplace_back(job, program, most_depth).scratch_bytes());
-  for_each_gpu_team<team_threads, Form::plain ? resident_teams : 2, MarchTaps<Form>>(
-      context, {volume_label, "at most two taps; threads march along D"}, work, scratch_bytes);
+    scratch_bytes = std::max(scratch_bytes, work.emplace_back(job, program, slabs).scratch_bytes());
+  const char* why = Realigns ? "at most two taps; threads march along D, and realign their stores"
+                             : "at most two taps; threads march along D";
+  for_each_gpu_team<team_threads, Form::plain ? resident_teams : 2, Job>(context, {volume_label, why}, work,
+                                                                         scratch_bytes);
+}
+
+template <class From, class To>
+void launch_plain(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
+  using Form = PlainForm<From, To, true>;
+  if constexpr (std::is_same_v<From,
+                               std::int16_t>) {  // each form costs compile time, so only that of CT scans
+    const auto is_misaligned = [](const VolumeJob& job) {
+      return job.z.to_stride * sizeof(To) % sector_bytes != 0;
+    };
+    const auto has_pads = [](const VolumeJob& job) { return job.z.frames.pads > 0; };
+    if (std::any_of(jobs.begin(), jobs.end(), is_misaligned) &&
+        std::none_of(jobs.begin(), jobs.end(), has_pads))
+      return launch<Form, true>(context, program, jobs);
+  }
+  launch<Form>(context, program, jobs);
 }
 
 template <class From>
-bool launch_plain(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
+bool launch_from(Context& context, const Program<float>& program, std::span<const VolumeJob> jobs) {
   if (program.to == DType::f32) {
-    launch<PlainForm<From, float, true>>(context, program, jobs);
+    launch_plain<From, float>(context, program, jobs);
   } else if (program.to == DType::f16) {
-    launch<PlainForm<From, Half, true>>(context, program, jobs);
+    launch_plain<From, Half>(context, program, jobs);
   } else if (program.to == program.from) {
-    launch<PlainForm<From, From, true>>(context, program, jobs);
+    launch_plain<From, From>(context, program, jobs);
   } else {
     return false;
   }
@@ -369,10 +459,10 @@ bool run_march_on_gpu(Context& context, const Program<float>& program, std::span
     return false;
   bool launched = false;
   if (program.is_window && std::all_of(jobs.begin(), jobs.end(), has_plain_slices)) {
-    if (program.from == DType::u8) launched = launch_plain<std::uint8_t>(context, program, jobs);
-    if (program.from == DType::u16) launched = launch_plain<std::uint16_t>(context, program, jobs);
-    if (program.from == DType::i16) launched = launch_plain<std::int16_t>(context, program, jobs);
-    if (program.from == DType::f32) launched = launch_plain<float>(context, program, jobs);
+    if (program.from == DType::u8) launched = launch_from<std::uint8_t>(context, program, jobs);
+    if (program.from == DType::u16) launched = launch_from<std::uint16_t>(context, program, jobs);
+    if (program.from == DType::i16) launched = launch_from<std::int16_t>(context, program, jobs);
+    if (program.from == DType::f32) launched = launch_from<float>(context, program, jobs);
   }
   if (!launched) launch<AnyForm<float>>(context, program, jobs);
   return true;

@@ -12,8 +12,9 @@
 namespace foveal::mix {
 namespace {
 
-// With so many rows and columns, the matrix goes through GEMM.
-constexpr int many_channels = 64;
+// A matrix with so many entries goes through GEMM. The direct kernel keeps up for much longer on the host.
+constexpr std::size_t many_on_gpu = 128;
+constexpr std::size_t many_on_host = std::size_t{256} * 256;
 
 Schema schema() {
   return {
@@ -21,8 +22,9 @@ Schema schema() {
       .summary = "Multiplies each pixel's channels by a matrix, and adds an offset.",
       .details =
           "Output channel i is offset[i] plus the sum of matrix[i][j] times input channel j. It computes in "
-          "f32, and in f64 for i32, i64 and f64. In f32, a matrix of at least 64 rows and 64 columns goes "
-          "through Kokkos Kernels' GEMM, if the build has it.",
+          "f32, and in f64 for i32, i64 and f64. In f32, a matrix of at least 128 entries on a GPU, or "
+          "65,536 on "
+          "the host, goes through Kokkos Kernels' GEMM, if the build has it.",
       .inputs = {{"input", "any dtype, and any layout with C"}},
       .outputs = image_output("a channel for each row; floats keep their dtype, and integers give f32"),
       .parameters = {{.name = "matrix",
@@ -115,7 +117,7 @@ class ChannelMix : public Op {
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {
     if (needs_double(inputs[0][0].tensor.dtype))
       return run_directly(context, doubles_, inputs[0], outputs[0]);
-    if (std::min(inputs_, outputs_) < many_channels || !has_gemm())
+    if (matrix_.size() < (context.is_gpu() ? many_on_gpu : many_on_host) || !has_gemm())
       return run_directly(context, floats_, inputs[0], outputs[0]);
     run_by_gemm(context, inputs[0], outputs[0]);
   }

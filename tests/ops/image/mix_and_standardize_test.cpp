@@ -150,10 +150,11 @@ TEST_P(ChannelMix, MatchesTheReferenceForFewChannels) {
 
 TEST_P(ChannelMix, TakesManyChannelsThroughGemm) {
   Random random(74);
-  for (int trial = 0; trial < 16; ++trial) {
+  const Index least = context().is_gpu() ? 12 : 256;
+  for (int trial = 0; trial < 12; ++trial) {
     const LaunchTrace trace;
     expect_mix(random, pick<DType>(random, {DType::f32, DType::f32, DType::u16, DType::f16}),
-               draw(random, 64, 70), draw(random, 64, 70), 9);
+               draw(random, least, least + 6), draw(random, least, least + 6), 9);
     EXPECT_EQ(has_gemm(), std::ranges::any_of(trace.launches(), [](const Launch& launch) {
                 return std::string_view(launch.pattern).ends_with("gemm");
               }));
