@@ -1,7 +1,7 @@
 """Times whole jobs, from cached JPEG files to letterboxed f32 tensors, and prints a Markdown table.
 
-Foveal runs as a command, on a short and a long list. Its rate is the extra images over the extra time, which leaves
-out its start, as the peers' rates leave out theirs. Needs what compare.py needs.
+Foveal runs as a command, on a short and a long list. Its rate is the extra images over the extra time,
+which leaves out its start, as the peers' rates leave out theirs. Needs what compare.py needs.
 """
 
 import argparse
@@ -70,7 +70,7 @@ def foveal_seconds(program: Path, device: str, job: Job, count: int, ranks: int 
         commands = [["taskset", "-c", str(CORES[i]), *command, f"--shard={i}/{ranks}"] for i in range(ranks)]
         start = time.perf_counter()
         processes = [subprocess.Popen(words, stdout=subprocess.DEVNULL) for words in commands or [command]]
-        if any([process.wait() for process in processes]):
+        if {process.wait() for process in processes} != {0}:
             raise RuntimeError("foveal failed")
         return time.perf_counter() - start
 
@@ -105,7 +105,9 @@ def torchvision_forms(job: Job) -> Iterator[tuple[str, Callable[[], Any]]]:
             for i, image in enumerate(decode_jpeg(contents, ImageReadMode.RGB, "cuda")):
                 rows, columns = (round(side * job.size / max(image.shape[1:])) for side in image.shape[1:])
                 if (rows, columns) != image.shape[1:]:
-                    image = torch.nn.functional.interpolate(image[None].float(), (rows, columns), mode="bilinear")[0]
+                    image = torch.nn.functional.interpolate(
+                        image[None].float(), (rows, columns), mode="bilinear"
+                    )[0]
                 top, left = (job.size - rows) // 2, (job.size - columns) // 2
                 out[i, :, top : top + rows, left : left + columns] = image
             out.mul_(1 / 255)
@@ -144,7 +146,10 @@ def main() -> None:
             short, long = len(job.files), len(job.files) * (24 if gpu and job.files is small else 12)
             first, second = (foveal_seconds(program, device, job, count) for count in (short, long))
             rate = (long - short) / (second - first)
-            peers = [(name, rate_of(work, short)) for name, work in (torchvision_forms if gpu else opencv_forms)(job)]
+            peers = [
+                (name, rate_of(work, short))
+                for name, work in (torchvision_forms if gpu else opencv_forms)(job)
+            ]
             cells = [job.name, job.size, f"{rate:.0f}", f"{max(first - short / rate, 0):.2f} s"]
             cells.append("; ".join(f"{name} {own:.0f}" for name, own in peers))
             cells.append("; ".join(f"{rate / own:.2f}" for _, own in peers))

@@ -35,6 +35,15 @@ quietly() {
   fail "'$*' failed; its whole output is in $work/log"
 }
 
+# Unpacks these conda-forge packages, without those that they depend on, into $work/environment.
+conda_packages() {
+  local client
+  client=$(type -P micromamba mamba conda | head -n 1) || true
+  [[ -n $client ]] || fail "$1 needs micromamba, mamba or conda; see docs/building.md"
+  echo "set-up: installing $* with $client"
+  quietly "$client" create --yes --prefix "$work/environment" --override-channels --channel conda-forge --no-deps "$@"
+}
+
 # Downloads the binary (deb) or source (deb-src) package $2 into $work. apt works on a private copy of the
 # machine's sources, turned to that type, so this needs no root and the system's apt state stays as it is.
 download_package() {

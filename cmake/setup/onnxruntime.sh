@@ -8,15 +8,11 @@ if [[ -d $deps/onnxruntime ]]; then exit 0; fi
 if apt-cache show libonnxruntime-dev >/dev/null 2>&1; then
   exec bash "$(dirname "$0")/packages.sh" libonnxruntime-dev
 fi
-client=$(type -P micromamba mamba conda | head -n 1) || true
-[[ -n $client ]] || fail "ONNX Runtime needs apt's libonnxruntime-dev, or micromamba, mamba or conda; see docs/building.md"
 
 # Later builds need a newer libstdc++ than GCC 12's. The package's own copies of that and of libgomp stay behind, so
 # that they never take the system's place.
 begin onnxruntime
-echo "set-up: installing ONNX Runtime with $client"
-quietly "$client" create --yes --prefix "$work/environment" --override-channels --channel conda-forge --no-deps \
-  'onnxruntime-cpp=1.20.1=*_cpu'
+conda_packages 'onnxruntime-cpp=1.20.1=*_cpu'
 mkdir -p "$work/prefix/lib" "$work/prefix/include"
 cp "$work/environment/lib/libonnxruntime.so.1" "$work/prefix/lib"
 ln -s libonnxruntime.so.1 "$work/prefix/lib/libonnxruntime.so"

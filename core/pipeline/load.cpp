@@ -46,8 +46,9 @@ class Loader {
       refuse(steps == nullptr ? root_ : *steps,
              "a pipeline needs steps: a list of entries like `- op: NAME`");
     }
-    if (steps->items.size() > most_steps) {
-      refuse(steps->items[most_steps], fmt::format("a pipeline may have at most {} steps", most_steps));
+    if (steps->items.size() > YamlLimits().steps) {
+      refuse(steps->items[YamlLimits().steps],
+             fmt::format("a pipeline may have at most {} steps", YamlLimits().steps));
     }
     for (const YamlNode& node : steps->items) pipeline.steps.push_back(step(node, pipeline.steps.size() + 1));
     return pipeline;
@@ -182,7 +183,7 @@ PipelineDescription parse_pipeline(const std::string& text, const std::filesyste
 
 PipelineDescription load_pipeline(const std::filesystem::path& file, std::span<const Assignment> variables) {
   std::ifstream stream(file, std::ios::binary);
-  std::string text(most_yaml_bytes + 1, '\0');  // enough to tell that it is too long
+  std::string text(YamlLimits().bytes + 1, '\0');  // enough to tell that it is too long
   stream.read(text.data(), std::ssize(text));
   if (!stream.is_open() || stream.bad()) {
     throw UsageError("cannot read the pipeline {}: {}", file.string(),

@@ -6,8 +6,6 @@
 
 namespace foveal {
 
-inline constexpr std::size_t most_steps = 1000;
-
 /// `variables` replace the defaults under the file's `vars`. Throws UsageError, with "file:line:column".
 /// Parameters are checked later, by Plan or build_graph.
 PipelineDescription load_pipeline(const std::filesystem::path& file,

@@ -153,8 +153,8 @@ Value Variables::look_up(const std::string& name, const YamlNode& user, bool as_
   if (std::ranges::find(expanding_, name) != expanding_.end()) {
     refuse(user, fmt::format("variables form a cycle: {} -> {}", fmt::join(expanding_, " -> "), name));
   }
-  if (expanding_.size() == most_yaml_depth) {
-    refuse(user, fmt::format("variables use each other more than {} deep", most_yaml_depth));
+  if (expanding_.size() == limits_.depth) {
+    refuse(user, fmt::format("variables use each other more than {} deep", limits_.depth));
   }
   expanding_.push_back(name);
   const auto given = given_.find(name);
@@ -173,9 +173,9 @@ Value Variables::from_outside(const Assignment& typed, const YamlNode& user, boo
 void Variables::spend(const YamlNode& node, std::size_t values, std::size_t bytes) {
   values_ += values;
   bytes_ += bytes;
-  if (values_ > most_yaml_values || bytes_ > most_yaml_text_bytes) {
+  if (values_ > limits_.values || bytes_ > limits_.text_bytes) {
     refuse(node, fmt::format("with its variables written out, the file passes {} values or {} MiB",
-                             most_yaml_values, most_yaml_text_bytes >> 20));
+                             limits_.values, limits_.text_bytes >> 20));
   }
 }
 

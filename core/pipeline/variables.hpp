@@ -53,6 +53,7 @@ class Variables {
   std::map<std::string, const YamlNode*> declared_;
   std::map<std::string, std::string> given_;
   std::vector<std::string> expanding_;  // the outermost first
+  YamlLimits limits_;
   std::size_t values_ = 0;
   std::size_t bytes_ = 0;
 };

@@ -89,12 +89,12 @@ class TreeBuilder : public YAML::EventHandler {
 
   void count(const YamlNode& node, const YamlNode& blamed, std::size_t depth) {
     text_bytes_ += node.text.size();
-    if (depth > most_yaml_depth) {
-      refuse(blamed, fmt::format("lists and maps nest more than {} deep", most_yaml_depth));
+    if (depth > limits_.depth) {
+      refuse(blamed, fmt::format("lists and maps nest more than {} deep", limits_.depth));
     }
-    if (++values_ > most_yaml_values || text_bytes_ > most_yaml_text_bytes) {
+    if (++values_ > limits_.values || text_bytes_ > limits_.text_bytes) {
       refuse(blamed, fmt::format("with its aliases written out, the file passes {} values or {} MiB",
-                                 most_yaml_values, most_yaml_text_bytes >> 20));
+                                 limits_.values, limits_.text_bytes >> 20));
     }
   }
 
@@ -168,6 +168,7 @@ class TreeBuilder : public YAML::EventHandler {
   YAML::Mark last_scalar_;
   std::vector<std::pair<YamlNode, YAML::anchor_t>> open_;
   std::map<YAML::anchor_t, YamlNode> anchors_;
+  YamlLimits limits_;
   std::size_t values_ = 0;
   std::size_t text_bytes_ = 0;
   int documents_ = 0;
@@ -191,6 +192,16 @@ std::string_view advice_for(const std::string& text, int line_number) {
 
 }  // namespace
 
+YamlLimits::YamlLimits() {
+  const char* text = std::getenv("FOVEAL_YAML_LIMIT_FACTOR");
+  if (text == nullptr || *text == '\0') return;
+  char* end = nullptr;
+  const std::size_t factor = std::strtoul(text, &end, 10);
+  if (*end != '\0' || factor < 1 || factor > 15)
+    throw UsageError("FOVEAL_YAML_LIMIT_FACTOR must be from 1 to 15, but is '{}'", text);
+  for (std::size_t* limit : {&bytes, &steps, &depth, &values, &text_bytes}) *limit *= factor;
+}
+
 const YamlNode* YamlNode::find(std::string_view key) const {
   const auto found = std::ranges::find(keys, key, &YamlNode::text);
   return found == keys.end() ? nullptr : &items[found - keys.begin()];
@@ -201,8 +212,8 @@ std::string place_of(std::string_view file, const YamlNode& node) {
 }
 
 YamlNode parse_yaml(const std::string& text, std::string_view file) {
-  if (text.size() > most_yaml_bytes) {
-    throw UsageError("{}: a pipeline may be at most {} MiB long", file, most_yaml_bytes >> 20);
+  if (text.size() > YamlLimits().bytes) {
+    throw UsageError("{}: a pipeline may be at most {} MiB long", file, YamlLimits().bytes >> 20);
   }
   if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos) {
     throw UsageError("{}:1:1: lines end with CR alone; save the file with LF or CRLF line ends", file);

@@ -8,10 +8,16 @@
 
 namespace foveal {
 
-inline constexpr std::size_t most_yaml_bytes = std::size_t{1} << 20;
-inline constexpr std::size_t most_yaml_depth = 32;
-inline constexpr std::size_t most_yaml_values = 200'000;  // with aliases written out
-inline constexpr std::size_t most_yaml_text_bytes = std::size_t{8} << 20;
+/// A pipeline file's limits. FOVEAL_YAML_LIMIT_FACTOR multiplies them; a wrong one throws UsageError.
+struct YamlLimits {
+  YamlLimits();
+
+  std::size_t bytes = std::size_t{1} << 20;
+  std::size_t steps = 1000;
+  std::size_t depth = 32;
+  std::size_t values = 200'000;  // with aliases written out
+  std::size_t text_bytes = std::size_t{8} << 20;
+};
 
 struct YamlNode {
   enum class Type : std::uint8_t { null, scalar, list, map };

@@ -2,6 +2,7 @@
 // each walked from a guess at first: Huffman codes soon fall into step from any start, so after a few rounds,
 // in which a piece starts where the one before it ended, nothing changes any more.
 #include "backends/gpu_loops.hpp"
+#include "backends/gpu_turn.hpp"
 #include "ops/io/jpeg_scan.hpp"
 
 namespace foveal {
@@ -137,6 +138,7 @@ struct CheckScan {
 }  // namespace
 
 std::vector<bool> check_scans(std::span<const Scan> scans, Context& context) {
+  const GpuTurn turn(context);
   const Index bytes = std::ssize(scans) * Index{sizeof(int)};
   const Buffer verdicts = context.allocate(bytes);
   std::vector<CheckScan> jobs;
@@ -147,6 +149,7 @@ std::vector<bool> check_scans(std::span<const Scan> scans, Context& context) {
   }
   for_each_gpu_team<team_threads, 1, CheckScan>(context, {"foveal::check_jpeg", "one team a file"}, jobs,
                                                 sizeof(Shared));
+  const GpuPause pause;
   std::vector<int> on_host(scans.size());
   context.copy(on_host.data(), Memory::host, verdicts.get(), Memory::device, bytes);
   context.wait();

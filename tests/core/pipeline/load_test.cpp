@@ -101,7 +101,7 @@ TEST(Load, ReadsFilesHoweverTheyWereSaved) {
   }
   EXPECT_THAT([&] { load_pipeline(folder / "absent.yaml"); }, is_refused("No such file"));
   EXPECT_THAT([&] { load_pipeline(folder.path()); }, is_refused("Is a directory"));
-  EXPECT_THAT([&] { load_pipeline(folder.write("p.yaml", one_step + std::string(most_yaml_bytes, '#'))); },
+  EXPECT_THAT([&] { load_pipeline(folder.write("p.yaml", one_step + std::string(YamlLimits().bytes, '#'))); },
               is_refused("at most 1 MiB"));
 }
 
@@ -195,6 +195,16 @@ TEST(Variables, NameTheMistake) {
   EXPECT_THAT([] { path_of("{a: }", "${a}"); }, is_refused("pass a=..."));
   EXPECT_THAT([] { path_of("{a: x}", "${a}/boxes", {{"a", ""}}); }, is_refused("a has no value"));
   EXPECT_THAT([] { path_of("{a: x}", "${a"); }, is_refused("no closing"));
+}
+
+TEST(YamlLimits, CanBeRaised) {
+  const std::string deep = "steps: [{op: flip, axes: " + std::string(400, '[') + std::string(400, ']') + "}]";
+  EXPECT_THAT([&] { parse_pipeline(deep, "p.yaml"); }, is_refused("more than 32 deep"));
+  setenv("FOVEAL_YAML_LIMIT_FACTOR", "15", 1);
+  EXPECT_NO_THROW(parse_pipeline(deep, "p.yaml"));
+  setenv("FOVEAL_YAML_LIMIT_FACTOR", "-1", 1);
+  EXPECT_THAT([&] { parse_pipeline(deep, "p.yaml"); }, is_refused("from 1 to 15"));
+  unsetenv("FOVEAL_YAML_LIMIT_FACTOR");
 }
 
 }  // namespace
