@@ -67,6 +67,7 @@ def foveal_seconds(program: Path, device: str, job: Job, count: int, ranks: int 
                 (folder / file.name).hardlink_to(file)
         command = [str(program), "run", str(PIPELINE), f"input={scratch}", f"size={job.size}"]
         command += [f"reduce={job.reduce}", f"--backend={'openmp' if device == 'cpu' else device}"]
+        command += ["gpu_share=0.78"] if job.reduce else []  # the cores are then quicker
         commands = [["taskset", "-c", str(CORES[i]), *command, f"--shard={i}/{ranks}"] for i in range(ranks)]
         start = time.perf_counter()
         processes = [subprocess.Popen(words, stdout=subprocess.DEVNULL) for words in commands or [command]]
@@ -138,13 +139,14 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         small = copies(photos, Path(scratch, "small"), len(photos) * (60 if gpu else 4))
-        large = copies(large_photos(photos, Path(scratch)), Path(scratch, "large"), 128 if gpu else 8)
+        large = copies(large_photos(photos, Path(scratch)), Path(scratch, "large"), 256 if gpu else 8)
         jobs = [Job("photos", small, 640), Job("photos", small, 416), Job("12 megapixels", large, 640)]
         jobs.append(Job("12 megapixels, reduce", large, 640, reduce=True))
         print("| files | size | Foveal, images a second | its start | peer | speed-up |\n" + "|---" * 6 + "|")
         for job in jobs:
-            short, long = len(job.files), len(job.files) * (24 if gpu and job.files is small else 12)
-            first, second = (foveal_seconds(program, device, job, count) for count in (short, long))
+            short, long = len(job.files), len(job.files) * (40 if gpu and job.files is small else 16)
+            first = min(foveal_seconds(program, device, job, short) for _ in range(2))
+            second = foveal_seconds(program, device, job, long)
             rate = (long - short) / (second - first)
             peers = [
                 (name, rate_of(work, short))

@@ -19,23 +19,21 @@ Index bytes_of(const Batches& batches) {
   return bytes;
 }
 
+// Large photos keep a hardware decoder busy only if it may run far ahead of the slowest core.
+Index most_bytes_ahead(const Plan& plan) {
+  const auto& device = runtime_info().device;
+  return std::clamp<Index>(device ? device->memory_bytes / 8 : 0, 2 * plan.batch_bytes(),
+                           6 * plan.batch_bytes());
+}
+
 class Overlapping : public Stages {
  public:
   Overlapping(const Plan& plan, Queue queue) : plan_(plan), queue_(std::move(queue)) {}
 
+  // A hardware decoder's time shows only as waiting.
   std::vector<Loaded> read() override {
-    std::vector<Loaded> batch;
-    for (Index bytes = 0;
-         std::ssize(batch) < plan_.batch_size() && bytes < plan_.batch_bytes() && taken_ < queue_.count;) {
-      batch.push_back(take());
-      bytes += batch.back().bytes;
-    }
-    const Timer timer(read_seconds);
-    std::vector<std::future<void>> tasks;
-    for (Loaded* input : await(batch))
-      tasks.push_back(workers_.add([this, input] { *input = load(plan_, input->source, *uploads_, false); }));
-    for (const std::future<void>& task : tasks) task.wait();
-    for (std::future<void>& task : tasks) task.get();
+    std::vector<Loaded> batch = next_batch();
+    read_seconds = std::max(busy_reading_.load(), awaiting_reads_.load());
     return batch;
   }
 
@@ -79,6 +77,22 @@ class Overlapping : public Stages {
     std::vector<std::future<void>> tasks{};
   };
 
+  std::vector<Loaded> next_batch() {
+    const Timer timer(awaiting_reads_);
+    std::vector<Loaded> batch;
+    for (Index bytes = 0;
+         std::ssize(batch) < plan_.batch_size() && bytes < plan_.batch_bytes() && taken_ < queue_.count;) {
+      batch.push_back(take());
+      bytes += batch.back().bytes;
+    }
+    std::vector<std::future<void>> tasks;
+    for (Loaded* input : await(batch))
+      tasks.push_back(workers_.add([this, input] { *input = load(plan_, input->source, *uploads_, false); }));
+    for (const std::future<void>& task : tasks) task.wait();
+    for (std::future<void>& task : tasks) task.get();
+    return batch;
+  }
+
   Loaded take() {
     std::unique_lock lock(mutex_);
     read_ahead();
@@ -100,13 +114,13 @@ class Overlapping : public Stages {
     // A GPU's JPEG decoder needs a few hundred at once.
     const auto most =
         static_cast<std::size_t>(std::max<Index>({2 * plan_.batch_size(), 4 * workers_.most(), 512}));
-    while (reading_ < workers_.most() && ahead_.size() < most && bytes_ahead_ < 2 * plan_.batch_bytes() &&
+    while (reading_ < workers_.most() && ahead_.size() < most && bytes_ahead_ < most_bytes_ahead_ &&
            taken_ + ahead_.size() < queue_.count) {
       const std::size_t turn = taken_ + ahead_.size();
       Slot& slot = ahead_.emplace_back();
       ++reading_;
       slot.task = workers_.add([this, &slot, turn] {
-        const Timer timer(read_seconds, workers_.most());
+        const Timer timer(busy_reading_, workers_.most());
         slot.loaded = load(plan_, queue_.source(turn), *uploads_);
         const std::lock_guard lock(mutex_);
         --reading_;
@@ -135,6 +149,7 @@ class Overlapping : public Stages {
 
   const Plan& plan_;
   Queue queue_;
+  Index most_bytes_ahead_ = most_bytes_ahead(plan_);
   std::unique_ptr<Context> uploads_ = Context::on_new_stream();
   std::unique_ptr<Context> downloads_ = Context::on_new_stream();
 
@@ -144,6 +159,8 @@ class Overlapping : public Stages {
   int reading_ = 0;
   Index bytes_ahead_ = 0;
 
+  std::atomic<double> busy_reading_ = 0;
+  std::atomic<double> awaiting_reads_ = 0;
   std::list<Writing> behind_;
   // Last, so that they end first. Even on one core, one can work while another waits for the disk.
   Workers workers_{std::max(runtime_info().host_threads, 2)};

@@ -56,7 +56,7 @@ std::vector<Parameter> JpegReader::with_parameters(std::vector<Parameter> others
   others.push_back({.name = "gpu_share",
                     .kind = Kind::real,
                     .help = "the share of the JPEG files that nvJPEG takes, of those that it can",
-                    .fallback = 0.8,
+                    .fallback = 0.85,
                     .least = 0,
                     .most = 1});
   others.push_back(
@@ -90,6 +90,8 @@ std::optional<std::vector<Sample>> JpegReader::read(const Buffer& file, Index by
   const int orientation = exif_orientation(header.exif);
   std::vector<Sample> samples = image_and_size(described(header, orientation, 1).tensor, context);
 
+  if (is_for_gpu && start_on_gpu(file, bytes, header, samples[0].tensor, context, reading)) return samples;
+
   for (int reduction = reduces_ && reading.may_coarsen ? 8 : 1; reduction > 1; reduction /= 2) {
     std::vector<Sample> coarse{described(header, orientation, reduction), samples[1]};
     if (!reading.may_coarsen(samples, coarse)) continue;
@@ -98,12 +100,17 @@ std::optional<std::vector<Sample>> JpegReader::read(const Buffer& file, Index by
     return coarse;
   }
 
-  if (!is_for_gpu || !header.scan || gpu_decoder() == nullptr) return {};
+  return {};
+}
+
+bool JpegReader::start_on_gpu(const Buffer& file, Index bytes, const JpegHeader& header, Tensor& image,
+                              Context& context, Reading& reading) const {
+  if (!header.scan || gpu_decoder() == nullptr) return false;
   std::optional<Scan> scan = upload_scan(*header.scan, header.scan_data, context);
-  if (!scan) return {};
+  if (!scan) return false;
   const Tensor stored =
       Tensor::allocate(context, Memory::device, DType::u8, {header.height, header.width, 3}, Layout("HWC"));
-  samples[0].tensor = upright_view(stored, orientation);
+  image = upright_view(stored, exif_orientation(header.exif));
   const auto is_whole = std::make_shared<std::optional<bool>>();
   reading.await = [this, is_whole, is_decoded = gpu_decoder()->decode(file, bytes, stored)] {
     if (!is_whole->has_value()) check_waiting_scans();
@@ -112,7 +119,7 @@ std::optional<std::vector<Sample>> JpegReader::read(const Buffer& file, Index by
   const std::lock_guard lock(mutex_);
   unchecked_.scans.push_back(std::move(*scan));
   unchecked_.verdicts.push_back(is_whole);
-  return samples;
+  return true;
 }
 
 // All at once, since one scan alone would leave the GPU nearly idle.

@@ -31,6 +31,8 @@ class JpegReader {
   };
 
   GpuJpegDecoder* gpu_decoder() const;
+  bool start_on_gpu(const Buffer& file, Index bytes, const JpegHeader& header, Tensor& image,
+                    Context& context, Reading& reading) const;
   void check_waiting_scans() const;
 
   DecodeOptions options_;

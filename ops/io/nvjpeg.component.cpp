@@ -33,17 +33,20 @@ class Library {
   Library() {
     use_device_on_this_thread();
     constexpr unsigned flags = NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION;  // as libjpeg does
-    has_hardware =
-        nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, flags, &handle) == NVJPEG_STATUS_SUCCESS;
-    if (!has_hardware)
-      check(nvjpegCreateEx(NVJPEG_BACKEND_GPU_HYBRID, nullptr, nullptr, flags, &handle), "start");
+    if (nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, flags, &handle) != NVJPEG_STATUS_SUCCESS) {
+      check(nvjpegCreateEx(NVJPEG_BACKEND_HYBRID, nullptr, nullptr, flags, &handle), "start");
+      return;
+    }
+    unsigned cores = 0;
+    check(nvjpegGetHardwareDecoderInfo(handle, &engines, &cores), "count its engines");
+    engines *= cores;
   }
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
   ~Library() { nvjpegDestroy(handle); }
 
   nvjpegHandle_t handle = nullptr;
-  bool has_hardware;
+  unsigned engines = 0;  // of the hardware decoder
 };
 
 // What one thread decodes with.
@@ -105,7 +108,9 @@ class Decoder : public GpuJpegDecoder {
  public:
   explicit Decoder(bool bgr) : format_(bgr ? NVJPEG_OUTPUT_BGRI : NVJPEG_OUTPUT_RGBI) {
     const OnAllCores unbound;
-    // One's batch is prepared while the other's is decoded; more gain nothing on an H100.
+    // With the hardware, one's batch is prepared while the other's is decoded. Without, they read the Huffman
+    // codes.
+    threads_.resize(library_.engines > 0 ? 2 : runtime_info().host_threads);
     for (std::thread& thread : threads_) thread = std::thread([this] { work(); });
   }
 
@@ -126,16 +131,16 @@ class Decoder : public GpuJpegDecoder {
   }
 
  private:
-  // The hardware has seven engines, and the kernels need over 50 files to take the Huffman codes from the
-  // host.
+  // Of whole rounds, a file for each engine, where so many are waiting.
   std::vector<Request> next_batch() {
-    constexpr Index most_bytes = Index{512} << 20;
+    constexpr Index most_bytes = Index{256} << 20;
     std::unique_lock lock(mutex_);
     has_news_.wait(lock, [&] { return is_ending_ || !requests_.empty(); });
-    const std::size_t most = library_.has_hardware ? 56 : 256;
+    const std::size_t round = std::max(library_.engines, 1U);
     std::vector<Request> batch;
-    for (Index bytes = 0; !is_ending_ && !requests_.empty() && batch.size() < most && bytes < most_bytes;
-         requests_.pop_front()) {
+    for (Index bytes = 0; !is_ending_ && !requests_.empty(); requests_.pop_front()) {
+      const bool is_full = batch.size() == 8 * round || bytes > most_bytes || requests_.size() < round;
+      if (is_full && !batch.empty() && batch.size() % round == 0) break;
       bytes += requests_.front().image.bytes();
       batch.push_back(std::move(requests_.front()));
     }
@@ -164,7 +169,7 @@ class Decoder : public GpuJpegDecoder {
   std::condition_variable has_news_;
   std::deque<Request> requests_;
   bool is_ending_ = false;
-  std::array<std::thread, 2> threads_;
+  std::vector<std::thread> threads_;
 };
 
 class Nvjpeg : public NvjpegComponent {

@@ -94,7 +94,7 @@ TEST(Overlap, ReadsAndWritesWhileABatchIsComputedWithinItsBytes) {
   run_pipeline(Plan(parse_pipeline(text, "p.yaml"), {.backend = gpu()}), {}, report);
   EXPECT_EQ(report.done, counted_inputs);
   EXPECT_EQ(writes, counted_inputs);
-  EXPECT_LE(most_in_hand, 3 * std::max(runtime_info().host_threads, 2) + 5);
+  EXPECT_LE(most_in_hand, 3 * std::max(runtime_info().host_threads, 2) + 9);
 }
 
 class OverlappingJob : public testing::Test {
