@@ -8,6 +8,7 @@
 
 #include "backends/host_loops.hpp"
 #include "backends/kokkos.hpp"
+#include "backends/label.hpp"
 #include "backends/recycling.hpp"
 
 namespace foveal {
@@ -154,7 +155,7 @@ void launch_range(const Context& context, const Kernel& kernel, Index items, con
   LaunchTrace::record({kernel, device_backend, "RangePolicy", items});
   using Policy =
       Kokkos::RangePolicy<DeviceSpace, Kokkos::IndexType<Index>, Kokkos::LaunchBounds<team_threads>>;
-  Kokkos::parallel_for(kernel.label, without_waiting(Policy(device_space(context), 0, items)), functor);
+  Kokkos::parallel_for(label_of(kernel), without_waiting(Policy(device_space(context), 0, items)), functor);
 }
 
 template <int Threads, int Resident, class Functor>
@@ -167,7 +168,7 @@ void launch_teams(const Context& context, const Kernel& kernel, Index teams, con
   if (functor.scratch_bytes > 0) {
     policy.set_scratch_size(0, Kokkos::PerTeam(functor.scratch_bytes + 2 * Team<>::scratch_alignment));
   }
-  Kokkos::parallel_for(kernel.label, without_waiting(policy), functor);
+  Kokkos::parallel_for(label_of(kernel), without_waiting(policy), functor);
 }
 
 template <class Job>
@@ -241,7 +242,7 @@ void for_each_gpu_point(const Context& context, const Kernel& kernel, int column
       Kokkos::MDRangePolicy<DeviceSpace, Kokkos::Rank<3, Kokkos::Iterate::Left, Kokkos::Iterate::Left>,
                             Kokkos::IndexType<int>, Kokkos::LaunchBounds<team_threads>>;
   LaunchTrace::record({kernel, device_backend, "MDRangePolicy", Index{planes} * rows * columns});
-  Kokkos::parallel_for(kernel.label,
+  Kokkos::parallel_for(label_of(kernel),
                        Policy(device_space(context), {0, 0, 0}, {columns, rows, planes}, {16, 16, 1}), body);
 }
 

@@ -37,7 +37,7 @@ void as_op(std::string_view name, FunctionRef<> body);
 Batches infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t output_count);
 
 /// Runs `op` on `context`, first moving there any input that is elsewhere. An empty batch among `outputs` is
-/// allocated. Any other is the caller's: dense, in the context's memory, and as the shape rule describes it.
+/// allocated. Any other is the caller's: in the context's memory, and as the shape rule describes it.
 void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::span<Batch> outputs);
 
 struct CallOptions {

@@ -28,6 +28,9 @@ class JobReader {
   /// As Reader::read, but on a GPU context the tensors may be in device memory, with any strides.
   virtual std::vector<Sample> read_for_job(const Source& source, Context& context,
                                            Reading& reading) const = 0;
+
+  /// As Reader::examples, for just these files.
+  virtual std::vector<std::vector<Tensor>> examples_among(const Sources& sources) const = 0;
 };
 
 }  // namespace foveal

@@ -51,7 +51,7 @@ Plan::Plan(const PipelineDescription& description, const PlanOptions& options)
       batch_bytes_(std::max<Index>(description.batch_mib, 1) << 20),
       on_error_(description.on_error) {
   if (batch_size_ < 1) throw UsageError("batch_size must be at least 1, but is {}", batch_size_);
-  check_examples();
+  if (const auto& reader = graph_.steps.front().reader) check_examples(reader->examples());
   context_ = options.context != nullptr
                  ? options.context
                  : &choose_context(options.backend ? options.backend : description.backend);
@@ -132,12 +132,10 @@ void Plan::add_to_groups(std::vector<Group>& groups, int step_number, Context& c
   groups.push_back({{step_number}, step.op, step.inputs, step.outputs, &context, step.name, step.where});
 }
 
-void Plan::check_examples() const {
-  const auto& reader = graph_.steps.front().reader;
-  if (!reader) return;
+void Plan::check_examples(const std::vector<std::vector<Tensor>>& examples) const {
   const auto source = std::make_shared<const Source>(Source{{}, "every input"});
   std::set<std::string> complaints;
-  for (const std::vector<Tensor>& example : reader->examples()) {
+  for (const std::vector<Tensor>& example : examples) {
     Batches sources;
     sources.reserve(example.size());
     for (const Tensor& tensor : example) sources.push_back({{tensor, source}});

@@ -39,6 +39,9 @@ class Plan {
   /// tiles may have no data (core/regions.hpp). Throws as Reader::read does.
   Batches read(const Source& source, Context& context, Reading& reading) const;
 
+  /// Throws UsageError if a step refuses all of a reader's examples with the same words.
+  void check_examples(const std::vector<std::vector<Tensor>>& examples) const;
+
   /// About the memory that what `read` gave takes, with all that the ops make of it. Throws as `infer` does.
   Index bytes_for(const Batches& sources) const;
 
@@ -56,7 +59,6 @@ class Plan {
   void add_step(int number, Context& context, bool fuse);
   void add_to_groups(std::vector<Group>& groups, int step, Context& context, bool fuse) const;
   bool only_loops_read(int value) const;
-  void check_examples() const;
 
   Graph graph_;
   std::vector<int> loops_;  // see loops_of

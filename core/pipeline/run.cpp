@@ -12,7 +12,8 @@
 namespace foveal {
 namespace {
 
-Sources list_inputs(const Graph& graph, const RunOptions& options) {
+Sources list_inputs(const Plan& plan, const RunOptions& options) {
+  const Graph& graph = plan.graph();
   const Step& first = graph.steps.front();
   if (!first.reader) throw UsageError("{}: a pipeline must start with a reader", first.where);
   if (options.shard < 0 || options.shard >= options.shard_count) {
@@ -30,6 +31,8 @@ Sources list_inputs(const Graph& graph, const RunOptions& options) {
                      all[place - 1].file.string(), all[place].file.string(), all.name(place));
   }
   leave_out_results(graph, all);
+  if (const auto* reader = dynamic_cast<const JobReader*>(first.reader.get()))
+    plan.check_examples(reader->examples_among(all));
   check_destinations_distinct(graph, all, options.other_outputs);
   return all;
 }
@@ -75,7 +78,7 @@ class Run {
       : plan_(plan),
         options_(options),
         report_(report),
-        sources_(list_inputs(plan.graph(), options)),
+        sources_(list_inputs(plan, options)),
         journal_(plan, sources_, options) {
     report = {};
     report.done = report.done_earlier = journal_.done_earlier();

@@ -104,11 +104,25 @@ class ReadImages : public Reader, public JobReader {
   }
 
   std::vector<std::vector<Tensor>> examples() const override {
+    return examples_of({DType::u8, DType::u16, DType::f32});
+  }
+
+  std::vector<std::vector<Tensor>> examples_among(const Sources& sources) const override {
+    for (std::size_t place = 0; place < sources.size(); ++place) {
+      const std::filesystem::path name = sources.name(place);
+      if (!has_extension(name, jpeg_extensions) && !has_extension(name, std::span(image_extensions).first(1)))
+        return examples();
+    }
+    return examples_of({DType::u8, DType::u16});
+  }
+
+ private:
+  std::vector<std::vector<Tensor>> examples_of(std::initializer_list<DType> dtypes) const {
     std::vector<std::vector<Tensor>> examples;
     for (Index channels = 1; channels <= 4; ++channels) {
       const Index fixed = options_.color == ReadColor::gray ? 1 : 3;
       if (options_.color != ReadColor::unchanged && channels != fixed) continue;
-      for (const DType dtype : {DType::u8, DType::u16, DType::f32}) {
+      for (const DType dtype : dtypes) {
         for (const Dims& shape : {Dims{480, 640, channels}, Dims{4001, 3001, channels}}) {
           examples.push_back(
               {Tensor::describe(dtype, shape, Layout("HWC")), Tensor::describe(DType::i32, {2})});
@@ -118,7 +132,6 @@ class ReadImages : public Reader, public JobReader {
     return examples;
   }
 
- private:
   Tensor read_tiff(const Source& source, Context& context, const Reading& reading) const {
     if (!reading.may_leave_unread) return tiff_component().read_image(source, choice_, options_, context);
     return unread_image([source, choice = choice_, options = options_] {

@@ -292,7 +292,7 @@ TEST_F(OnnxJob, RunsAsOneOpOnFiles) {
   EXPECT_THAT(run_foveal(folder, words).err, HasSubstr("outputs (difference, sum), not 3"));
 }
 
-TEST_F(OnnxJob, RefusesAWrongShapeOrDtypeBeforeLookingForFiles) {
+TEST_F(OnnxJob, RefusesAWrongShapeOrDtypeBeforeAnyWork) {
   negation({"N", "3", "8", "8"});
   const auto plan = [&](const std::string& steps) {
     return Plan(pipeline("- {op: read_images, path: nowhere}\n" + steps + "- {op: onnx, model: '${m}'}\n"));
@@ -300,7 +300,11 @@ TEST_F(OnnxJob, RefusesAWrongShapeOrDtypeBeforeLookingForFiles) {
   const std::string expects = "the model's input 'x' is f32 [N, 3, 8, 8], but every input ";
   EXPECT_THAT([&] { plan("- {op: resize, size: 9}\n- op: to_tensor\n"); },
               is_refused(expects + "is CHW 3x9x9"));
-  EXPECT_THAT([&] { plan(""); }, is_refused(expects + "holds integers"));
+  // A TIFF may hold floats, so this shows only once the files are listed.
+  const std::string jpeg = folder.write("unread.jpg", "");
+  const Plan uncast(pipeline("- {op: read_images, path: '" + jpeg + "'}\n- {op: onnx, model: '${m}'}\n"));
+  RunReport report;
+  EXPECT_THAT([&] { run_pipeline(uncast, {}, report); }, is_refused(expects + "holds integers"));
   EXPECT_THAT([&] { plan("- {op: resize, size: 8}\n- {op: cast, dtype: f32}\n"); },
               is_refused(expects + "is HWC 8x8x3; transpose"));
 
