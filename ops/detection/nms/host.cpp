@@ -106,7 +106,7 @@ struct HostImages {
   }
 
   void collect(const Source& source, Index image, Box* boxes) const {
-    constexpr int run = 1024;
+    constexpr int run = 2048;
     std::vector<Key>& keys = workspace.keys;
     const auto reserve = [&keys](int count) {
       keys.resize(keys.size() + count);

@@ -122,14 +122,16 @@ void screen_cells(const YoloHead<T>& head, const T* logits, float threshold, std
   });
   if (count == 0) return;
 
-  // Each logit of an entry lies in a cache line of its own, and in this order many are on their way at once.
-  const int labels_ahead = divide_up(128, count);
-  for (int label = 0; label < head.classes; ++label) {
-    const T* row = logits + (YoloChannel::first_class + label) * cells;
-    const T* later = row + std::min(labels_ahead, head.classes - 1 - label) * cells;
+  // Each logit of an entry lies in a cache line of its own. Without a branch, many are on their way at once.
+  for (int first = 0; first < head.classes; first += scores_at_once) {
+    const T* rows[scores_at_once];
+    for (int k = 0; k < scores_at_once; ++k)
+      rows[k] = logits + (YoloChannel::first_class + std::min(first + k, head.classes - 1)) * cells;
     for (const Passed& entry : std::span(passed, count)) {
-      __builtin_prefetch(later + entry.cell);
-      if (widen<float>(row[entry.cell]) > entry.least_logit) blocks[entry.cell] |= block_of(label);
+      float best = entry.least_logit;
+#pragma GCC unroll 8
+      for (const T* row : rows) best = std::max(best, widen<float>(row[entry.cell]));
+      blocks[entry.cell] |= block_of(first) * (best > entry.least_logit ? 1 : 0);
     }
   }
 }
