@@ -285,6 +285,12 @@ void Journal::claim(std::size_t count) {
   record_unfinished(to_do().subspan(first, claimed_ - first), State::claimed);
 }
 
+void Journal::add(std::size_t input, InputRecord record) {
+  pending_bytes_ += sizeof(record) + record.name.size() + record.stamp.size();
+  for (const std::string& entry : record.entries) pending_bytes_ += entry.size();
+  pending_.emplace_back(input, std::move(record));
+}
+
 void Journal::commit() {
   if (pending_.empty()) return;
   RecordWriter& file = start();
@@ -310,6 +316,7 @@ void Journal::commit() {
                             [&](Index i) { force_to_disk(written[i]); });
 
   std::string records;
+  pending_bytes_ = 0;
   for (auto& [input, record] : std::exchange(pending_, {})) {
     note_outputs(input, record);
     records += record.encode();

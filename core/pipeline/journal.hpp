@@ -36,8 +36,11 @@ class Journal {
   void claim(std::size_t count);
 
   /// Takes an input as done or failed, which `commit` then records.
-  void add(std::size_t input, InputRecord record) { pending_.emplace_back(input, std::move(record)); }
+  void add(std::size_t input, InputRecord record);
   void commit();
+
+  /// Whether so much awaits `commit` that it should come now.
+  bool is_full() const { return pending_bytes_ > std::size_t{4} << 20; }
 
   /// Ends a run that leaves claimed inputs undone, so that no file that comes to their places later passes
   /// for a result.
@@ -90,6 +93,7 @@ class Journal {
   std::size_t claimed_ = 0;
   std::unordered_set<std::string> synced_folders_;
   std::vector<std::pair<std::size_t, InputRecord>> pending_;
+  std::size_t pending_bytes_ = 0;
 };
 
 }  // namespace foveal

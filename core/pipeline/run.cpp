@@ -126,7 +126,7 @@ class Run {
       report_.stopped = options_.stop != nullptr && *options_.stop;
       if (report_.stopped) break;
       turn = do_batch(turn);
-      if (has_written_ && Clock::now() >= next_commit) {
+      if (has_written_ && (Clock::now() >= next_commit || journal_.is_full())) {
         const Timer timer(stages_->write_seconds);
         journal_.commit();
         // Each commit waits for the disk, and a kill loses what came after it.

@@ -7,6 +7,7 @@
 
 #include "core/pipeline/explain.hpp"
 #include "core/pipeline/load.hpp"
+#include "core/pipeline/run.hpp"
 #include "core/plugin_loader.hpp"
 #include "ops/io/npy.hpp"
 #include "tests/ops/onnx/model_file.hpp"
