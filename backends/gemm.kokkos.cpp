@@ -25,14 +25,17 @@ using Matrix = Kokkos::View<T**, Kokkos::LayoutRight, Kokkos::Device<Space, type
                             Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
 
 template <class Space>
-void multiply([[maybe_unused]] const Space& space, const MatrixProduct& product) {
+void multiply(const Space& space, const MatrixProduct& product) {
   const Matrix<Space, const float> left(product.left, product.rows, product.inner);
   const Matrix<Space, const float> right(product.right, product.inner, product.columns);
   const Matrix<Space, float> result(product.result, product.rows, product.columns);
 #if KOKKOS_VERSION >= 40000
   KokkosBlas::gemm(space, "N", "N", 1.0F, left, right, 0.0F, result);
 #else
-  KokkosBlas::gemm("N", "N", 1.0F, left, right, 0.0F, result);  // on the default instance, as device_space is
+  // This runs on the default instance, which is not ordered with a context's own stream.
+  space.fence();
+  KokkosBlas::gemm("N", "N", 1.0F, left, right, 0.0F, result);
+  Space().fence();
 #endif
 }
 

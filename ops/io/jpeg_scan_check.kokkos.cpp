@@ -109,7 +109,7 @@ struct CheckScan {
         const Place wanted = thread == 0 || thread * piece >= end ? start : shared.ends[thread - 1];
         shared.is_stale[thread] = wanted.bit != start.bit || wanted.step != start.step;
         start = wanted;
-        if (shared.is_stale[thread]) Kokkos::atomic_increment(&shared.has_changed[round]);
+        if (shared.is_stale[thread]) Kokkos::atomic_fetch_add(&shared.has_changed[round], 1);
       });
       team.barrier();
       if (shared.has_changed[round] == 0) break;
