@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "backends/bounded_pool.hpp"
 #include "backends/gpu_turn.hpp"
 #include "backends/host_team.hpp"
 #include "backends/label.hpp"
@@ -47,7 +48,7 @@ std::shared_ptr<Pool> make_pool(const char* kind) {
     // After Kokkos has ended, the GPU's runtime may be gone too, and its memory with it.
     if (plain || Kokkos::is_initialized()) Space().deallocate(pool_label, block, bytes);
   };
-  return std::make_shared<Pool>(Pool::System{allocate, release});
+  return make_bounded_pool({allocate, release});
 }
 
 int concurrency_of(Backend backend) {

@@ -3,10 +3,23 @@
 #include <mpi.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
 namespace foveal::command {
 namespace {
+
+#ifdef OPEN_MPI
+// A second process of a rank would abort in MPI_Init. The launcher removes its folder when it ends.
+bool is_first_of_its_rank() {
+  const char* folder = std::getenv("PMIX_SERVER_TMPDIR");
+  const char* job = std::getenv("PMIX_NAMESPACE");
+  if (folder == nullptr || job == nullptr) return false;
+  std::error_code refused;
+  return std::filesystem::create_directory(
+      std::string(folder) + "/foveal-" + job + "-" + std::getenv("PMIX_RANK"), refused);
+}
+#endif
 
 class Mpi : public MpiComponent {
  public:
@@ -20,8 +33,8 @@ class Mpi : public MpiComponent {
 
   bool join() const override {
 #ifdef OPEN_MPI
-    const bool is_launched =
-        std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr && std::getenv("PMIX_RANK") != nullptr;
+    const bool is_launched = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr &&
+                             std::getenv("PMIX_RANK") != nullptr && is_first_of_its_rank();
 #else
     const bool is_launched = std::getenv("MPI_LOCALNRANKS") != nullptr && std::getenv("PMI_RANK") != nullptr;
 #endif

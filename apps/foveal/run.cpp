@@ -127,6 +127,9 @@ Exit run(const Words& words) {
   if (limit) record.options.limit = integer_option("--limit", *limit, 0);
   if (report_file) {
     check_report_file(*report_file, record.pipeline);
+    if (const fs::path given = *report_file; !shard && record.options.shard_count > 1 && !is_stream(given))
+      report_file = fs::path(given).replace_extension(
+          fmt::format("{}{}", record.options.shard, given.extension().string()));
     record.options.other_outputs = {*report_file};
   }
 

@@ -8,17 +8,22 @@
 namespace foveal {
 namespace {
 
+// A sample keeps it for as long as it is only flipped. Margins and windows count pixels, and so would mean
+// something else in a coarse image.
+class OnlyFlipped : public Track {
+ public:
+  std::shared_ptr<const Track> after(char /*letter*/, Index /*length*/, double scale,
+                                     double /*offset*/) const override {
+    return scale == -1 ? shared_from_this() : nullptr;
+  }
+};
+
 Values values_of(const Plan& plan, const Source& source, const std::vector<Sample>& samples) {
   const auto shared = std::make_shared<const Source>(source);
   Batches ports;
   for (const Sample& sample : samples) ports.push_back({{sample.tensor, shared, sample.geometry}});
+  ports[0][0].geometry.track = std::make_shared<OnlyFlipped>();
   return plan.infer(ports);
-}
-
-// A margin counts pixels, so it would be wider around a coarse image.
-bool fills(const AxisMap& map, Index length) {
-  return map.source_length == 0 ||
-         std::llround(std::abs(map.scale) * static_cast<double>(map.source_length)) == length;
 }
 
 // Sizes are rounded, so the image's edges may differ by a pixel of the result, and by one of the coarse
@@ -51,8 +56,7 @@ bool may_coarsen(const Plan& plan, const Source& source, const std::vector<Sampl
     const Geometry& a = before[value][0].geometry;
     const Geometry& b = after[value][0].geometry;
     const Geometry& read = coarse[0].geometry;
-    const Tensor& tensor = before[value][0].tensor;
-    if (is_coarse(value)) return fills(a.y, tensor.extent('H')) && fills(a.x, tensor.extent('W'));
+    if (is_coarse(value)) return a.track != nullptr;
     return shows_the_same(a.y, b.y, read.y.scale) && shows_the_same(a.x, b.x, read.x.scale);
   };
   return std::ranges::none_of(plan.graph().results, is_coarse) &&

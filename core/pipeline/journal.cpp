@@ -1,6 +1,7 @@
 #include "core/pipeline/journal.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/atomic_file.hpp"
@@ -42,6 +43,14 @@ std::vector<std::string> job_of(const Graph& graph) {
       "{} exists already, and is not as this job left it; pass --overwrite to start afresh, or write "
       "elsewhere",
       file.string());
+}
+
+// Opened first, which makes NFS look again.
+std::map<fs::path, std::string> stamps_of_logs(const fs::path& folder) {
+  std::map<fs::path, std::string> stamps;
+  const History history(folder);
+  for (const History::File& file : history.files()) stamps[file.path] = stamp_of(file.path);
+  return stamps;
 }
 
 bool stands(const fs::path& file) { return fs::exists(fs::symlink_status(file)); }
@@ -331,8 +340,21 @@ Index Journal::finish() {
   if (options_.overwrite || !spent_logs_.empty()) start();
   if (common_files_.empty()) return 0;
 
-  History history(folder_);
-  history.index(header_.job, sources_);
+  // Another rank may retry a failed input meanwhile, and its file must not be replaced by this older one.
+  std::map<fs::path, std::string> seen = stamps_of_logs(folder_);
+  for (bool is_first = true;; is_first = false) {
+    History history(folder_);
+    history.index(header_.job, sources_);
+    if (const Index missing = count_missing(history); missing > 0) return missing;
+    for (std::size_t number = 0; number < common_files_.size(); ++number) {
+      if (is_first || !is_stream(common_files_[number].path)) write_common_file(history, number);
+    }
+    const auto before = std::exchange(seen, stamps_of_logs(folder_));
+    if (seen == before) return 0;
+  }
+}
+
+Index Journal::count_missing(History& history) const {
   Index missing = 0;
   for (std::size_t input = 0; input < count_; ++input) {
     const std::optional<State> state = history.state_of(input);
@@ -344,10 +366,7 @@ Index Journal::finish() {
         !is_current(history.record_of(input), input))
       ++missing;
   }
-  if (missing > 0) return missing;
-
-  for (std::size_t number = 0; number < common_files_.size(); ++number) write_common_file(history, number);
-  return 0;
+  return missing;
 }
 
 void Journal::write_common_file(History& history, std::size_t number) const {

@@ -67,6 +67,7 @@ class Journal {
   void sort_out(History& history, std::size_t input);
   RecordWriter& start();
   void remove_stale_marks() const;
+  Index count_missing(History& history) const;
   void write_common_file(History& history, std::size_t number) const;
   bool counts(std::size_t input) const { return !is_private_ || is_own(input); }
   void remove_earlier_results(const History& history) const;

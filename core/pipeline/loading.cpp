@@ -37,16 +37,17 @@ Loaded load(const Plan& plan, Source source, Context& context, bool may_defer) {
     Reading reading{
         [&](const auto& full, const auto& coarse) { return may_coarsen(plan, loaded.source, full, coarse); }};
     reading.may_defer = may_defer;
-    Batches ports = plan.read(loaded.source, context, reading);
-    loaded.bytes = plan.bytes_for(ports);
-    if (context.is_gpu()) upload(plan, ports, context);
-    loaded.ports = std::move(ports);
-    loaded.await = std::move(reading.await);
+    loaded.ports = plan.read(loaded.source, context, reading);
+    loaded.await = std::move(reading.await);  // also for a misfit, whose memory is held until then
+    loaded.bytes = plan.bytes_for(loaded.ports);
+    if (context.is_gpu()) upload(plan, loaded.ports, context);
   } catch (const InputError& error) {
     loaded.problem = error.what();
   } catch (const UsageError& error) {
     loaded.problem = error.what();
     loaded.is_misfit = true;
+    if (!loaded.await) loaded.ports.clear();
+    for (const Batch& port : loaded.ports) loaded.bytes += port[0].tensor.bytes();
   }
   return loaded;
 }

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <mutex>
 #include <system_error>
+#include <unordered_map>
 
 #include "core/error.hpp"
 
@@ -15,7 +17,37 @@ namespace {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
+struct Archives {
+  std::mutex mutex;
+  std::unordered_map<std::string, std::string> versions;
+};
+
+Archives& archives() {
+  static Archives known;
+  return known;
+}
+
+std::string version_of(const struct stat& status) {
+  return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec);
+}
+
+bool has_changed(const std::filesystem::path& archive, int descriptor) {
+  struct stat status{};
+  fstat(descriptor, &status);
+  const std::lock_guard lock(archives().mutex);
+  const auto known = archives().versions.find(archive.native());
+  return known != archives().versions.end() && known->second != version_of(status);
+}
+
 }  // namespace
+
+void remember_archive(const std::filesystem::path& archive) {
+  struct stat status{};
+  if (stat(archive.c_str(), &status) != 0) throw InputError("cannot be opened: {}", last_error());
+  const std::lock_guard lock(archives().mutex);
+  archives().versions[archive.native()] = version_of(status);
+}
 
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 InputFile::InputFile(const std::filesystem::path& file)
@@ -31,6 +63,8 @@ InputFile::InputFile(const std::filesystem::path& file)
 
 InputFile::InputFile(const Source& source) : InputFile(source.file) {
   if (!source.member) return;
+  if (has_changed(source.file, descriptor_))
+    throw InputError("its archive has changed since the job began; run it again");
   if (source.member->bytes < 0)
     throw InputError("is a link or a sparse file within its archive; pack the file itself");
   start_ = source.member->offset;

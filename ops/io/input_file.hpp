@@ -8,6 +8,10 @@
 
 namespace foveal {
 
+/// Comes before an archive's members are listed. Their places hold only for the archive as it is now, so
+/// InputFile refuses them once it has changed.
+void remember_archive(const std::filesystem::path& archive);
+
 /// Every failure is an InputError.
 class InputFile {
  public:

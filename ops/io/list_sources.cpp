@@ -3,9 +3,13 @@
 #include <fmt/format.h>
 #include <strings.h>
 
+#include <algorithm>
+#include <ranges>
+
 #include "core/error.hpp"
 #include "ops/io/file_list.hpp"
 #include "ops/io/file_search.hpp"
+#include "ops/io/input_file.hpp"
 #include "ops/io/tar.hpp"
 
 namespace foveal {
@@ -25,10 +29,35 @@ bool ends_in(std::string_view name, Extensions extensions) {
 
 bool has_wildcard(const fs::path& path) { return path.native().find_first_of("*?[") != std::string::npos; }
 
+bool holds_inputs(const fs::path& archive, Extensions extensions) {
+  const auto* tar = dynamic_cast<const TarComponent*>(find_component("tar"));
+  bool holds = false;
+  try {
+    if (tar != nullptr)
+      tar->list(archive,
+                [&](std::string_view path, Source::Member) { holds = holds || ends_in(path, extensions); });
+  } catch (const InputError&) {
+    return holds;
+  }
+  return holds;
+}
+
 Sources search_folder(const fs::path& folder, Extensions extensions) {
-  Sources sources = search_files(folder, {"**"}, extensions);
-  // Beside loose files, a tar file is more likely their backup.
-  if (sources.empty()) sources = search_files(folder, {"**"}, tar_extension);
+  std::vector<std::string_view> with_tar(extensions.begin(), extensions.end());
+  with_tar.push_back(tar_extension[0]);
+  Sources sources = search_files(folder, {"**"}, with_tar);
+  const auto is_tar = [&](std::size_t place) { return ends_in(sources.name(place), tar_extension); };
+  // The loose ones may be what was packed, or a job's results.
+  if (!std::ranges::all_of(std::views::iota(std::size_t{0}, sources.size()), is_tar)) {
+    sources.remove_if([&](std::size_t place) {
+      if (is_tar(place) && holds_inputs(sources[place].file, extensions)) {
+        throw UsageError(
+            "{} holds inputs both loose and in {}; write {} for the loose ones, or {} for the others",
+            folder.string(), sources.name(place), (folder / "**").string(), (folder / "**/*.tar").string());
+      }
+      return is_tar(place);
+    });
+  }
   if (sources.empty()) {
     throw UsageError("there are no {} files in {} or below it", fmt::join(extensions, ", "), folder.string());
   }
@@ -89,6 +118,7 @@ Sources unpacked(const Sources& files, Extensions extensions) {
         sources.add({file.file, folder / name, member});
     };
     try {
+      remember_archive(file.file);
       component<TarComponent>("tar", file.file.native()).list(file.file, add);
     } catch (const InputError& error) {
       throw UsageError("{} {}", file.file.string(), error.what());

@@ -1,7 +1,7 @@
 // What a job takes from the cluster around it: ranks, cores, tar shards and profilers.
 #include "core/component.hpp"
 #include "ops/io/npy.hpp"
-#include "tests/support/backends.hpp"
+#include "tests/ops/io/steps.hpp"
 #include "tests/support/command.hpp"
 
 namespace foveal::test {
@@ -53,7 +53,15 @@ TEST_F(Cluster, NamesWhatIsWrongWithATarFile) {
             "good.tar.gz zipped.tar && "
             "tar -C in/é -Pcf up.tar ../a.npy && tar -cf none.tar p.yaml && ln -s a.npy in/link.npy && tar "
             "-C in -cf link.tar ."));
+  ASSERT_TRUE(
+      shell("tar -C in -cf one.tar a.npy && cat one.tar one.tar > twice.tar && tar -b1 -C in -c a.npy | head "
+            "-c -1024 > open.tar"));
+  ASSERT_TRUE(shell("mkdir both && cp one.tar in/z.npy both && echo gone.tar > gone.txt"));
   for (const auto& [file, words] : {std::pair("cut.tar", "cut short"),
+                                    {"open.tar", "no end mark"},
+                                    {"twice.tar", "joined"},
+                                    {"both", "both loose and in"},
+                                    {"gone.txt", "No such file"},
                                     {"good.tar.gz", "decompress it"},
                                     {"zipped.tar", "compressed"},
                                     {"up.tar", "outside its folder"},
@@ -67,16 +75,29 @@ TEST_F(Cluster, NamesWhatIsWrongWithATarFile) {
   EXPECT_THAT(outcome.err, HasSubstr("link.npy: is a link"));
 }
 
+TEST_F(Cluster, RefusesTheMembersOfAShardThatWasReplacedAfterListing) {
+  if (find_component("tar") == nullptr) GTEST_SKIP() << "this build has no libarchive";
+  ASSERT_TRUE(shell("tar -C in -cf s.tar a.npy z.npy"));
+  const auto reader = make_reader("read_npy", folder / "s.tar");
+  const Source first = reader->list()[0];
+  ASSERT_TRUE(shell("tar -C in -cf new.tar z.npy a.npy && mv new.tar s.tar"));
+  EXPECT_THAT([&] { reader->read(first, Context::of(Backend::serial)); }, is_unreadable("has changed"));
+}
+
 TEST_F(Cluster, UnderMpirunAllRanksEndWithTheGravestExit) {
   if (find_component("mpi") == nullptr || !shell("mpirun --version 2>&1 | grep -q 'Open MPI'"))
     GTEST_SKIP() << "there is no Open MPI";
   folder.write("in/b.npy", "damaged");
-  folder.write("rank.sh", fmt::format("'{}/bin/foveal' run p.yaml; echo exit $?", build_folder().string()));
+  folder.write("rank.sh", fmt::format("'{0}/bin/foveal' run p.yaml --report r.json; echo exit $?; "
+                                      "'{0}/bin/foveal' run p.yaml out=again; true",
+                                      build_folder().string()));
   ASSERT_TRUE(
       shell("mpirun --allow-run-as-root --oversubscribe -n 3 sh rank.sh 2> errors | grep exit > exits"))
       << content_of(folder / "errors");
   EXPECT_EQ(content_of(folder / "exits"), "exit 3\nexit 3\nexit 3\n");
-  for (const std::string& name : names) EXPECT_TRUE(fs::exists(folder / "out" / name));
+  for (const std::string& name : names)
+    EXPECT_TRUE(fs::exists(folder / "out" / name) && fs::exists(folder / "again" / name));
+  EXPECT_THAT(content_of(folder / "r.1.json"), HasSubstr("b.npy"));
 }
 
 TEST_F(Cluster, TakesOnlyTheCoresThatItIsGranted) {

@@ -148,9 +148,9 @@ TEST_F(Resume, AWriteThatFailsEndsTheRunWithOne) {
 TEST_F(Resume, TakesItsRankFromTheLauncher) {
   const auto shard = [&](const Words& variables, const std::string& option = "--no-fuse") {
     const Outcome outcome =
-        run_foveal(folder, {"run", "p.yaml", "--limit=0", "--report=r.json", option}, variables);
+        run_foveal(folder, {"run", "p.yaml", "--limit=0", "--report=/dev/stdout", option}, variables);
     if (outcome.exit != 0) return outcome.err;
-    const auto report = nlohmann::json::parse(content_of(folder / "r.json"));
+    const auto report = nlohmann::json::parse(outcome.out);
     return report["shard"].dump() + "/" + report["shard_count"].dump();
   };
   const Words array{"SLURM_ARRAY_TASK_ID=5",  "SLURM_ARRAY_TASK_COUNT=3", "SLURM_ARRAY_TASK_MIN=1",

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "backends/bounded_pool.hpp"
 #include "backends/divisor.hpp"
 #include "backends/number.hpp"
 #include "backends/pool.hpp"
@@ -63,6 +64,27 @@ TEST(Pool, ReusesBlocksAndOutlivesItsOwnerWhileOneIsLent) {
   EXPECT_EQ(held, 1);
   lent.reset();
   EXPECT_EQ(held, 0);
+}
+
+TEST(BoundedPool, DropsIdleBlocksAsSizesGrowAndTakesThoseOfOthersWhenMemoryIsOut) {
+  static std::size_t held = 0;
+  std::size_t most = 0;
+  const Pool::System system{[&](std::size_t bytes) {
+                              if (held + bytes > 16 << 20) throw std::bad_alloc();
+                              most = std::max(most, held += bytes);
+                              return std::malloc(1);
+                            },
+                            [](void* block, std::size_t bytes) {
+                              held -= bytes;
+                              std::free(block);
+                            }};
+  const auto pool = make_bounded_pool(system, 1 << 20);
+  for (std::size_t bytes = 256; bytes <= 1 << 20; bytes *= 2) {
+    std::vector<Buffer> blocks((1 << 20) / bytes);
+    for (Buffer& block : blocks) block = pool->allocate(bytes);
+  }
+  EXPECT_LT(most, 4U << 20);
+  EXPECT_NO_THROW(make_bounded_pool(system)->allocate(16 << 20));
 }
 
 }  // namespace

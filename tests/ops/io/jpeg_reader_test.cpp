@@ -58,6 +58,7 @@ TEST_F(JpegJob, ReducesOnlyAsFarAsThePipelineShrinks) {
   EXPECT_EQ(width("{op: resize, size: [80, 20]}"), 120);
   EXPECT_EQ(width("{op: letterbox, size: 121}"), 240);
   EXPECT_EQ(width("{op: to_tensor}"), 240);
+  EXPECT_EQ(width("{op: max_pool, kernel: 9, stride: 1, pad: 4}, {op: resize, size: 16}"), 240);
   EXPECT_EQ(width("{op: center_crop, size: 16}, {op: resize, size: 8}"), 240);
   EXPECT_EQ(width("{op: pad, pad: 20}, {op: resize, size: 16}"), 240);
   EXPECT_EQ(width("{op: write_npy, path: unused}, {op: resize, size: 16}"), 240);
