@@ -12,6 +12,7 @@ steps:
   - op: read_volumes
     path: ${input}
     labels: ${labels}
+    unit: mm  # whichever a file uses
   - op: reorient
     to: RAS
   - op: clamp

@@ -100,7 +100,7 @@ struct Labels {
 /// Resizes an image to fit inside a size, keeping its aspect, and pads it to that size.
 struct Letterbox {
   List<Integer> size{};  // [H, W], or one number for both [required]
-  List<Real> fill{};  // the value of new pixels, or one a channel, in the input's own range [114]
+  List<Real> fill{};  // the value of new pixels, or one a channel, in the input's own range; by default 114, and 0 in a label map
   Switch center{};  // pad on both sides; otherwise below and to the right [true]
   Text interpolation{};  // the filter [linear]
   Switch antialias{};  // widen `linear` and `cubic` when shrinking, as Pillow does [false]

@@ -239,6 +239,7 @@ void ImageBuilder::pad(Extent before, Extent after, std::span<const double> fill
   const Extent padded = by_axis(std::plus(), by_axis(std::plus(), before, size(before.z.has_value())), after);
   require_sides(padded);
   require_per_channel("fill", fill);
+  for (const double value : fill) add_label(geometry_, now_.dtype, value);
   if (values_ != nullptr) values_->add_pad(fill);
   if (follows_pixels_) {
     for (Axis* own : {&z_, &y_, &x_}) own->frames.spans[own->frames.pads++] = {0, own->length};
@@ -294,6 +295,7 @@ void ImageBuilder::compute(std::span<const double> shift, std::span<const double
   };
   const bool only_casts = all_are(shift, 0) && all_are(scale, 1);
   if (!only_casts) require_intensities(input_);
+  if (to != now_.dtype) require_labels_fit(geometry_, to);
   if (!only_casts || size_of(to) == 1) note_changed_values(now_, geometry_);
   now_.dtype = to;
 }

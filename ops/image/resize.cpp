@@ -1,4 +1,6 @@
 // resize and letterbox: resample an image or a volume to another size.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,6 +13,10 @@
 namespace foveal {
 namespace {
 
+// A spacing that passes both is taken for a slip, or a number in another unit.
+constexpr double many_voxels = 0x1p31;
+constexpr double most_growth = 8;
+
 Schema resize_schema() {
   const auto side = [](const char* name, const char* help) {
     return Parameter{.name = name, .kind = Kind::integer, .help = help, .least = 1, .most = longest_side};
@@ -18,7 +24,8 @@ Schema resize_schema() {
   return {.name = "resize",
           .summary = "Resamples an image or a volume to another size.",
           .details =
-              "Give one of `size`, `shorter_side`, `longer_side` and `spacing`. Sides never fall below 1. "
+              "Give one of `size`, `shorter_side`, `longer_side` and `spacing`. Sides never fall below 1, "
+              "and a `spacing` that would take one there is refused. "
               "Without a value for D, each slice of a volume is resized as an image. "
               "[Images](images.md) defines the filters.",
           .inputs = image_input(),
@@ -36,6 +43,11 @@ Schema resize_schema() {
 }
 
 Schema letterbox_schema() {
+  Parameter fill = fill_parameter(0);
+  fill.help =
+      "the value of new pixels, or one a channel, in the input's own range; by default 114, and 0 in a label "
+      "map";
+  fill.fallback = {};
   return {
       .name = "letterbox",
       .summary = "Resizes an image to fit inside a size, keeping its aspect, and pads it to that size.",
@@ -44,7 +56,7 @@ Schema letterbox_schema() {
       .inputs = image_input(),
       .outputs = image_output("the same dtype and layout"),
       .parameters = with_filtering({extent_parameter("size", "[H, W], or one number for both", 1, true),
-                                    fill_parameter(114),
+                                    fill,
                                     {.name = "center",
                                      .kind = Kind::boolean,
                                      .help = "pad on both sides; otherwise below and to the right",
@@ -97,16 +109,31 @@ class Resize : public ImageOp {
       throw UsageError("the spacing of {} is not known; give read_volumes a `spacing`, or resize to a `size`",
                        image.input().name());
     }
+    if (now.z && (*present)[0] == 0) {
+      throw UsageError(
+          "{} states no spacing along D; give read_volumes a `spacing`, or resize to a spacing of [H, W]",
+          image.input().name());
+    }
+    const auto refuse = [&](std::string_view outcome) {
+      const std::string& unit = VolumeTrack::of(image.geometry())->origin().placement.unit;
+      throw UsageError(
+          "from a spacing of [{:.6g}] to [{:.6g}], both in {}, {} would have {}; see `unit` of read_volumes",
+          fmt::join(std::span(*present).last(spacing_.size()), ", "), fmt::join(spacing_, ", "),
+          unit.empty() ? "the file's unnamed unit" : unit, image.input().name(), outcome);
+    };
+    double growth = 1;
     const auto side = [&](Index length, std::size_t axis) {
       const double wanted = spacing_[axis + spacing_.size() - 3];
       const double voxels = std::rint(static_cast<double>(length) * (*present)[axis] / wanted);
-      if (!(voxels <= longest_side)) {
-        throw UsageError("from a spacing of {} to {}, a side of {} would have more than {} voxels",
-                         (*present)[axis], wanted, image.input().name(), longest_side);
-      }
+      if (!(voxels <= longest_side)) refuse(fmt::format("a side of more than {} voxels", longest_side));
+      if (voxels == 0 && length > 1) refuse(fmt::format("no voxels along {}", volume_axes[axis]));
+      growth *= std::max(voxels, 1.0) / static_cast<double>(std::max<Index>(length, 1));
       return std::max<Index>(static_cast<Index>(voxels), 1);
     };
-    return {side(now.y, 1), side(now.x, 2), now.z ? std::optional(side(*now.z, 0)) : std::nullopt};
+    const Extent size{side(now.y, 1), side(now.x, 2), now.z ? std::optional(side(*now.z, 0)) : std::nullopt};
+    const double voxels = growth * static_cast<double>(image.tensor().size());
+    if (voxels > many_voxels && growth > most_growth) refuse(fmt::format("{:.3g} voxels", voxels));
+    return size;
   }
 
   Filtering filtering_;
@@ -121,7 +148,7 @@ class Letterbox : public ImageOp {
   explicit Letterbox(const Parameters& parameters)
       : size_(extent_of(parameters, "size")),
         filtering_(filtering_of(parameters)),
-        fill_(per_channel(parameters, "fill")),
+        fill_(parameters.has("fill") ? per_channel(parameters, "fill") : std::vector<double>()),
         center_(parameters.boolean("center")) {}
 
   void apply(ImageBuilder& image) const override {
@@ -129,7 +156,9 @@ class Letterbox : public ImageOp {
     const Extent spare{size_.y - content.y, size_.x - content.x};
     const Extent before = center_ ? Extent{spare.y / 2, spare.x / 2} : Extent{0, 0};
     image.resize(content, filtering_);
-    image.pad(before, {spare.y - before.y, spare.x - before.x}, fill_);
+    const double usual = is_label_map(image.geometry()) ? 0 : 114;
+    image.pad(before, {spare.y - before.y, spare.x - before.x},
+              fill_.empty() ? std::span(&usual, 1) : std::span(fill_));
   }
 
   ImageTraits traits() const override { return {.resamples = true, .pads = 1}; }
@@ -137,7 +166,7 @@ class Letterbox : public ImageOp {
  private:
   Extent size_;
   Filtering filtering_;
-  std::vector<double> fill_;
+  std::vector<double> fill_;  // empty for the default
   bool center_;
 };
 

@@ -24,8 +24,8 @@ struct TiffChoice {
 
 struct TiffStack {
   Tensor voxels;                                   // DHW, or CDHW
-  std::optional<std::array<double, 3>> spacing{};  // along D, H and W, in `unit`
-  std::string unit{};  // as the file spells it, "um" for micrometres; may be empty
+  std::optional<std::array<double, 3>> spacing{};  // along D, H and W, in `unit`; 0 where not stated
+  std::string unit{};                              // as plain_unit spells it, such as "um"; may be empty
 };
 
 /// Nothing is printed. Reading throws InputError, and writing std::runtime_error. All of it works on the

@@ -23,8 +23,7 @@ class TiffStacks : public VolumeFormat {
   Volume read(const Source& source, const VolumeOptions& options, Context& context) const override {
     const TiffStack stack = tiff_component().read_stack(source, options.max_voxels, context);
     if (!stack.spacing) return {stack.voxels};
-    return {stack.voxels,
-            Placement::of(scaling(*stack.spacing), Placement::Known::spacing, length_unit(stack.unit))};
+    return {stack.voxels, Placement::of(*stack.spacing, stack.unit)};
   }
 
   void check(const Tensor& voxels) const override {
@@ -35,8 +34,8 @@ class TiffStacks : public VolumeFormat {
              const std::string& /*dataset*/) const override {
     TiffStack stack{dense_on_this_thread(Context::of(Backend::serial), in_volume_order(volume.voxels))};
     if (volume.placement.known != Placement::Known::nothing) {
-      stack.spacing = spacing_of(volume.placement.affine);
-      stack.unit = name_of(volume.placement.unit);
+      stack.spacing = volume.placement.stated_spacing();
+      stack.unit = volume.placement.unit;
     }
     tiff_component().write_stack(file, stack);
   }

@@ -7,6 +7,7 @@
 #include "ops/io/input_file.hpp"
 #include "ops/volume/formats.hpp"
 #include "ops/volume/hdf5_support.hpp"
+#include "ops/volume/units.hpp"
 
 namespace foveal::hdf5 {
 namespace {
@@ -143,6 +144,12 @@ Layout layout_of(hid_t dataset, const Dims& shape, Layout layout) {
   if (layout.empty()) {
     const std::string stated = read_text(dataset, "layout");
     const bool is_usable = !stated.empty() && stated.find_first_not_of(letters) == std::string::npos;
+    if (std::array<double, 16> affine{}; !is_usable && read_numbers(dataset, "affine", affine)) {
+      throw UsageError(
+          "the dataset has an affine, but does not say which of its axes are i, j and k; set `layout` to WHD "
+          "(or "
+          "WHDC) if it is NiBabel's array, or to DHW (or CDHW) if it is the transpose");
+    }
     layout = Layout(is_usable ? stated : letters.substr(letters.size() - shape.size()));
   }
   if (layout.size() != shape.size() || (layout.has('N') && shape[layout.find('N')] != 1)) {
@@ -152,24 +159,42 @@ Layout layout_of(hid_t dataset, const Dims& shape, Layout layout) {
   return layout;
 }
 
-Placement placement_of(hid_t dataset) {
-  const LengthUnit unit = length_unit(read_text(dataset, "unit"));
+// What the entries of the attribute `spacing` stand for: H, W and perhaps D, in the dataset's order.
+std::vector<std::size_t> spacing_axes(const Layout& layout, bool with_depth) {
+  std::vector<std::size_t> axes;
+  if (with_depth && !layout.has('D')) axes.push_back(0);
+  for (const char letter : layout.letters()) {
+    if (letter == 'H' || letter == 'W' || (letter == 'D' && with_depth))
+      axes.push_back(volume_axes.find(letter));
+  }
+  return axes;
+}
+
+Placement placement_of(hid_t dataset, const Layout& layout) {
+  const std::string unit = plain_unit(read_text(dataset, "unit"));
   if (std::array<double, 16> numbers{}; read_numbers(dataset, "affine", numbers)) {
     Affine affine{};
     for (int row = 0; row < 3; ++row) std::copy_n(&numbers[4 * row], 4, affine[row].begin());
     return Placement::of(affine, Known::orientation, unit);
   }
   Spacing spacing{};
-  if (read_numbers(dataset, "spacing", spacing)) return Placement::of(scaling(spacing), Known::spacing, unit);
-  if (read_numbers(dataset, "element_size_um", spacing))
-    return Placement::of(scaling(spacing), Known::spacing, LengthUnit::micrometre);
-  return {};
+  for (const bool with_depth : {true, false}) {
+    const std::vector<std::size_t> axes = spacing_axes(layout, with_depth);
+    std::vector<double> stated(axes.size());
+    if (!read_numbers(dataset, "spacing", stated)) continue;
+    for (std::size_t i = 0; i < axes.size(); ++i) spacing[axes[i]] = stated[i];
+    return Placement::of(spacing, unit);
+  }
+  return read_numbers(dataset, "element_size_um", spacing) ? Placement::of(spacing, "um") : Placement{};
 }
 
-void record(const Placement& placement, hid_t dataset) {
+void record(const Placement& placement, const Layout& layout, hid_t dataset) {
   if (placement.known == Known::nothing) return;
-  write_numbers(dataset, "spacing", {3}, spacing_of(placement.affine).data());
-  if (placement.unit != LengthUnit::unknown) write_text(dataset, "unit", name_of(placement.unit));
+  std::vector<double> spacing;
+  for (const std::size_t axis : spacing_axes(layout, placement.known != Known::slice))
+    spacing.push_back(placement.stated_spacing()[axis]);
+  write_numbers(dataset, "spacing", {spacing.size()}, spacing.data());
+  if (!placement.unit.empty()) write_text(dataset, "unit", placement.unit);
   if (placement.known != Known::orientation) return;
   std::array<double, 16> numbers{};
   for (int row = 0; row < 3; ++row) std::ranges::copy(placement.affine[row], &numbers[4 * row]);
@@ -187,7 +212,7 @@ void add_dataset(hid_t file, const std::string& name, const Tensor& voxels, cons
   const Id type(type_for(voxels.dtype));
   const Id dataset(H5Dcreate2(file, name.c_str(), type, space, linking, creation, H5P_DEFAULT));
   write_text(dataset, "layout", voxels.layout.letters());
-  record(placement, dataset);
+  record(placement, voxels.layout, dataset);
   checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, voxels.data));
 }
 
@@ -235,7 +260,7 @@ class Hdf5 : public VolumeFormat {
     const Id wanted(is_u64 ? H5Tcopy(H5T_NATIVE_UINT64) : type_for(dtype));
     checked(H5Dread(dataset, wanted, H5S_ALL, H5S_ALL, H5P_DEFAULT, voxels.data));
     if (is_u64) check_fits_i64(voxels);
-    return {voxels, placement_of(dataset)};
+    return {voxels, placement_of(dataset, layout)};
   }
 
   void write(const std::filesystem::path& file, const Volume& volume,

@@ -23,13 +23,17 @@ bool is_one_volume(const fs::path& path) {
   return fs::is_regular_file(path, absent) && has_extension(path, volume_extensions);
 }
 
+Index offset_of(const Source& source) { return source.member ? source.member->offset : 0; }
+
 }  // namespace
 
-LabelFiles::LabelFiles(const fs::path& path, const fs::path& scans, std::vector<std::string> renaming)
+LabelFiles::LabelFiles(const fs::path& path, const fs::path& scans, std::vector<std::string> renaming,
+                       bool may_share_file)
     : path_(path),
       renaming_(std::move(renaming)),
       maps_(list_sources(path, volume_extensions)),
-      is_one_pair_(is_one_volume(path) && is_one_volume(scans)) {
+      is_one_pair_(is_one_volume(path) && is_one_volume(scans)),
+      may_share_file_(may_share_file) {
   for (std::size_t place = 0; place < maps_.size(); ++place)
     places_.emplace(stem_of(maps_.name(place)), place);
 }
@@ -48,14 +52,28 @@ std::vector<std::string> LabelFiles::stems_for(const Source& scan) const {
   return {stem, stem.substr(0, end)};
 }
 
+bool LabelFiles::may_pair(const Source& scan, const Source& map) const {
+  std::error_code absent;
+  return may_share_file_ || offset_of(scan) != offset_of(map) || !fs::equivalent(scan.file, map.file, absent);
+}
+
+std::vector<Source> LabelFiles::maps_called(const std::string& stem, const Source& scan) const {
+  std::vector<Source> maps;
+  for (auto [entry, last] = places_.equal_range(stem); entry != last; ++entry) {
+    if (Source map = maps_[entry->second]; may_pair(scan, map)) maps.push_back(std::move(map));
+  }
+  return maps;
+}
+
 std::optional<Source> LabelFiles::find(const Source& scan) const {
-  if (is_one_pair_) return maps_[0];
+  if (is_one_pair_) return may_pair(scan, maps_[0]) ? std::optional(maps_[0]) : std::nullopt;
   for (const std::string& stem : stems_for(scan)) {
-    const auto [first, last] = places_.equal_range(stem);
-    if (first == last) continue;
-    if (std::next(first) == last) return maps_[first->second];
-    const auto alike = maps_.find(stem + std::string(volume_extension_of(scan.name)));
-    return alike ? std::optional(maps_[*alike]) : std::nullopt;
+    const std::vector<Source> maps = maps_called(stem, scan);
+    if (maps.empty()) continue;
+    if (maps.size() == 1) return maps[0];
+    const auto alike =
+        std::ranges::find(maps, stem + std::string(volume_extension_of(scan.name)), &Source::name);
+    return alike == maps.end() ? std::nullopt : std::optional(*alike);
   }
   return {};
 }
@@ -63,17 +81,19 @@ std::optional<Source> LabelFiles::find(const Source& scan) const {
 std::string LabelFiles::why_not_found(const Source& scan) const {
   const std::vector<std::string> stems = stems_for(scan);
   if (stems.empty()) return fmt::format("its name lacks '{}', which label_name replaces", renaming_[0]);
-  if (const auto stem = std::ranges::find_if(stems, [&](const auto& one) { return places_.contains(one); });
-      stem != stems.end()) {
-    return fmt::format("{} has several label maps called {}; keep one", path_.string(), *stem);
+  for (const std::string& stem : stems) {
+    if (maps_called(stem, scan).size() > 1)
+      return fmt::format("{} has several label maps called {}; keep one", path_.string(), stem);
   }
+  if (std::ranges::any_of(stems, [&](const std::string& stem) { return places_.contains(stem); }))
+    return fmt::format("the only file of that name in {} is the scan itself", path_.string());
   return fmt::format("{} has no label map called {}", path_.string(), fmt::join(stems, " or "));
 }
 
 void LabelFiles::leave_out_maps(Sources& scans) const {
   EntryNames entry_name;
   const auto identity = [&](const Source& source) {
-    return std::pair(entry_name(source.file), source.member ? source.member->offset : 0);
+    return std::pair(entry_name(source.file), offset_of(source));
   };
   std::set<std::pair<std::string, Index>> maps;
   for (const Source& scan : scans) {

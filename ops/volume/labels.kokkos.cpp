@@ -137,7 +137,7 @@ class Labels : public Op {
       shape.push_back((letter == 'C' ? map : scan).extent(letter));
     }
     outputs[0].tensor = Tensor::describe(map.dtype, shape, Layout(letters));
-    outputs[0].geometry.track = track.as_label_map();
+    outputs[0].geometry.track = track.as_label_map(fill_);
   }
 
   void run(Context& context, std::span<const Batch> /*inputs*/,

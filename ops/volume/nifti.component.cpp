@@ -11,6 +11,7 @@
 #include "ops/io/host_copy.hpp"
 #include "ops/io/list_sources.hpp"
 #include "ops/volume/formats.hpp"
+#include "ops/volume/units.hpp"
 
 namespace foveal {
 namespace {
@@ -19,6 +20,8 @@ using Known = Placement::Known;
 using namespace std::string_view_literals;
 
 constexpr Index extender_bytes = 4;  // after a header; they say whether extensions follow
+
+constexpr std::array<std::string_view, 4> unit_names{"", "m", "mm", "um"};  // by their codes
 
 struct VoxelType {
   int code;
@@ -93,7 +96,7 @@ Placement placement_of(const Header& header, const Tensor& voxels) {
   }
   placement.sform_code = offer(sform, header.sform_code);
   if (const int unit = XYZT_TO_SPACE(header.xyzt_units); unit <= NIFTI_UNITS_MICRON)
-    placement.unit = static_cast<LengthUnit>(unit);
+    placement.unit = unit_names[unit];
   placement.time_unit = XYZT_TO_TIME(header.xyzt_units);
   if (header.dim[0] > 3) placement.time_step = header.pixdim[4];
   return placement;
@@ -191,6 +194,12 @@ Volume read_rest(GzipInput& file, std::int32_t size, Index max_voxels, Context& 
   return {scales ? scaled(voxels, slope, intercept, context) : voxels, placement_of(header, voxels)};
 }
 
+// A length that NIfTI has no code for is converted.
+Placement in_nifti_unit(const Placement& placement) {
+  if (std::ranges::count(unit_names, placement.unit) > 0) return placement;
+  return placement.in_unit(unit_ratio(placement.unit, "mm").value_or(1) < 1 ? "um" : "mm");
+}
+
 template <class Header>
 void record(const Placement& placement, const Tensor& voxels, Header& header) {
   Spacing spacing = spacing_of(placement.affine);
@@ -213,7 +222,8 @@ void record(const Placement& placement, const Tensor& voxels, Header& header) {
   header.pixdim[0] = handedness;
   for (int axis = 0; axis < 3; ++axis) header.pixdim[column_of(axis) + 1] = spacing[axis];
   if (voxels.layout.has('C')) header.pixdim[4] = placement.time_step;
-  header.xyzt_units = static_cast<int>(placement.unit) | placement.time_unit;
+  const auto* unit = std::ranges::find(unit_names, placement.unit);
+  header.xyzt_units = (unit == unit_names.end() ? 0 : unit - unit_names.begin()) | placement.time_unit;
 
   // An orientation is made up only where a step has to be recorded.
   if (placement.known != Known::orientation && placement.affine == centred(spacing, voxels)) return;
@@ -240,7 +250,7 @@ std::string header_for(const Tensor& voxels, const Placement& placement) {
   header.dim[0] = voxels.rank();
   for (int number = 1; number < 8; ++number)
     header.dim[number] = number <= voxels.rank() ? voxels.shape[voxels.rank() - number] : 1;
-  record(placement, voxels, header);
+  record(in_nifti_unit(placement), voxels, header);
   return std::string(reinterpret_cast<const char*>(&header), sizeof header) +
          std::string(extender_bytes, '\0');
 }

@@ -1,14 +1,10 @@
 #include "ops/volume/placement.hpp"
 
-#include <algorithm>
 #include <cmath>
 
+#include "ops/volume/units.hpp"
+
 namespace foveal {
-namespace {
-
-constexpr std::array<std::string_view, 4> unit_names{"", "m", "mm", "um"};
-
-}  // namespace
 
 Spacing spacing_of(const Affine& affine) {
   Spacing spacing{};
@@ -30,17 +26,47 @@ bool is_sound(const Affine& affine) {
          std::abs(volume) > 1e-6 * spacing[0] * spacing[1] * spacing[2];
 }
 
-std::string_view name_of(LengthUnit unit) { return unit_names[static_cast<int>(unit)]; }
-
-LengthUnit length_unit(std::string_view name) {
-  // The last is how ImageJ escapes the micro sign.
-  if (name == "micron" || name == "microns" || name == "µm" || name == "\\u00B5m") name = "um";
-  return static_cast<LengthUnit>((std::ranges::find(unit_names, name) - unit_names.begin()) %
-                                 std::ssize(unit_names));
+Placement Placement::of(const Affine& affine, Known known, std::string unit) {
+  return is_sound(affine) ? Placement{affine, known, std::move(unit)} : Placement{};
 }
 
-Placement Placement::of(const Affine& affine, Known known, LengthUnit unit) {
-  return is_sound(affine) ? Placement{affine, known, unit} : Placement{};
+Placement Placement::of(Spacing spacing, std::string unit) {
+  const Known known = spacing[0] == 0 ? Known::slice : Known::spacing;
+  if (known == Known::slice) spacing[0] = 1;
+  return of(scaling(spacing), known, std::move(unit));
+}
+
+Spacing Placement::stated_spacing() const {
+  if (known == Known::nothing) return {};
+  Spacing spacing = spacing_of(affine);
+  if (known == Known::slice) spacing[0] = 0;
+  return spacing;
+}
+
+Placement Placement::in_unit(std::string_view other) const {
+  const std::optional<double> ratio = unit_ratio(unit, other);
+  Placement result = *this;
+  if (!ratio || known == Known::nothing) return result;
+  result.unit = other;
+  for (Affine* matrix : {&result.affine, &result.qform}) {
+    for (auto& row : *matrix) {
+      for (double& entry : row) entry *= *ratio;
+    }
+  }
+  return result;
+}
+
+Placement Placement::with_spacing(const Spacing& spacing) const {
+  if (known == Known::nothing) return of(spacing, unit);
+  Placement result = *this;
+  if (known == Known::slice) result.known = Known::spacing;
+  for (Affine* matrix : {&result.affine, &result.qform}) {
+    const Spacing present = spacing_of(*matrix);
+    for (int axis = 0; axis < 3; ++axis) {
+      for (auto& row : *matrix) row[column_of(axis)] = row[column_of(axis)] / present[axis] * spacing[axis];
+    }
+  }
+  return result;
 }
 
 }  // namespace foveal

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace foveal {
@@ -28,22 +29,13 @@ Spacing spacing_of(const Affine& affine);
 /// Whether it is finite, and its three directions span space.
 bool is_sound(const Affine& affine);
 
-/// In the order of NIfTI's codes.
-enum class LengthUnit : std::uint8_t { unknown, metre, millimetre, micrometre };
-
-/// "m", "mm" or "um"; empty for unknown.
-std::string_view name_of(LengthUnit unit);
-
-/// Also takes "micron" and the like. Any other name gives unknown.
-LengthUnit length_unit(std::string_view name);
-
 struct Placement {
-  /// How much of the affine a file stated. The rest is a convention.
-  enum class Known : std::uint8_t { nothing, spacing, orientation };
+  /// How much of the affine a file stated. The rest is a convention. `slice` is the spacing of H and W.
+  enum class Known : std::uint8_t { nothing, slice, spacing, orientation };
 
   Affine affine = scaling({1, 1, 1});
   Known known = Known::nothing;
-  LengthUnit unit = LengthUnit::unknown;
+  std::string unit{};  // as plain_unit spells it; may be empty
 
   // What only NIfTI records. The qform may lead to another space than the affine does.
   Affine qform = affine;
@@ -53,7 +45,19 @@ struct Placement {
   int time_unit = 0;
 
   /// Nothing is known of the result if the affine is not sound.
-  static Placement of(const Affine& affine, Known known, LengthUnit unit);
+  static Placement of(const Affine& affine, Known known, std::string unit);
+
+  /// From a spacing that has 0 for what a file does not state.
+  static Placement of(Spacing spacing, std::string unit);
+
+  /// Has 0 for what is not known.
+  Spacing stated_spacing() const;
+
+  /// The same place in another unit. It stays as it is unless both units are known lengths.
+  Placement in_unit(std::string_view other) const;
+
+  /// With voxels of another size. The first one's place and the axes' directions stay.
+  Placement with_spacing(const Spacing& spacing) const;
 };
 
 }  // namespace foveal

@@ -1,4 +1,6 @@
 // read_volumes: NIfTI, TIFF and HDF5 volumes, with their place in space and their label maps.
+#include <fmt/format.h>
+
 #include <cmath>
 
 #include "core/error.hpp"
@@ -33,13 +35,24 @@ Schema schema() {
           {.name = "dataset", .kind = Kind::text, .help = "in an HDF5 file; by default its only one"},
           {.name = "layout",
            .kind = Kind::text,
-           .help = "what an HDF5 dataset's axes mean, such as DHWC; by default HW, DHW or CDHW"},
+           .help = "what an HDF5 dataset's axes mean, such as DHWC; by default HW, DHW or CDHW; other "
+                   "formats are refused with it"},
           {.name = "spacing",
            .kind = Kind::real,
            .nesting = Nesting::list,
-           .help = "a voxel's size as [D, H, W] or one number, for files that state none",
+           .help = "a voxel's size as [D, H, W] or one number, for files that state none; one that states "
+                   "another is refused",
            .least = 1e-12,
            .most = 1e12},
+          {.name = "replace_spacing",
+           .kind = Kind::boolean,
+           .help = "take `spacing` whatever a file states",
+           .fallback = false},
+          {.name = "unit",
+           .kind = Kind::word,
+           .help = "converts the spacing of a file that names its unit, and is the unit of `spacing`; by "
+                   "default each file's own",
+           .words = {"nm", "um", "mm", "cm", "m"}},
           {.name = "labels",
            .kind = Kind::text,
            .help = "the label maps, given as `path` is; each has its scan's relative path"},
@@ -52,7 +65,7 @@ Schema schema() {
            .help = "the map's HDF5 dataset; without `labels`, in the scan's own file"},
           {.name = "check_affine",
            .kind = Kind::boolean,
-           .help = "refuse a map that lies elsewhere in space than its scan",
+           .help = "refuse a map that lies elsewhere in space than its scan, or has another spacing",
            .fallback = true},
           {.name = "max_voxels",
            .kind = Kind::integer,
@@ -102,17 +115,38 @@ void check_same_shape(const Volume& scan, const Volume& map) {
   throw InputError("is {}, but the scan is {}", to_string(map.voxels), to_string(scan.voxels));
 }
 
-// Tools round a header's numbers differently, so a tenth of a voxel is allowed.
-void check_same_place(const Volume& scan, const Volume& map) {
-  if (scan.placement.known != Known::orientation || map.placement.known != Known::orientation) return;
+std::string spacing_text(const Placement& placement) {
+  const Spacing spacing = placement.stated_spacing();
+  const bool has_depth = placement.known != Known::slice;
+  return fmt::format("[{:.6g}]{}{}{}", fmt::join(std::span(spacing).last(has_depth ? 3 : 2), ", "),
+                     placement.unit.empty() ? "" : " ", placement.unit, has_depth ? "" : " along H and W");
+}
+
+// Tools round a header's numbers differently, so this much of a voxel is allowed.
+constexpr double slack = 0.1;
+
+// Over each axis's whole length, as far as both are stated.
+bool spacings_agree(const Spacing& a, const Spacing& b, const std::array<Index, 3>& lengths) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const double apart = std::abs(a[axis] - b[axis]) * static_cast<double>(lengths[axis] - 1);
+    if (a[axis] != 0 && b[axis] != 0 && apart > slack * a[axis]) return false;
+  }
+  return true;
+}
+
+void check_same_place(const Volume& scan, const Placement& map) {
+  constexpr const char* advice = "if its voxels do match the scan's one for one, set `check_affine: false`";
+  if (scan.placement.known != Known::orientation || map.known != Known::orientation) {
+    if (spacings_agree(scan.placement.stated_spacing(), map.stated_spacing(), lengths_of(scan.voxels)))
+      return;
+    throw InputError("has a spacing of {}, but the scan has {}; {}", spacing_text(map),
+                     spacing_text(scan.placement), advice);
+  }
   const Affine& affine = scan.placement.affine;
-  const double voxels = distance_between(affine, map.placement.affine, lengths_of(scan.voxels)) /
-                        std::ranges::min(spacing_of(affine));
-  if (voxels <= 0.1) return;
-  throw InputError(
-      "lies up to {:.3g} voxels away from the scan, by their affines; if its voxels do match the scan's one "
-      "for one, set `check_affine: false`",
-      voxels);
+  const double voxels =
+      distance_between(affine, map.affine, lengths_of(scan.voxels)) / std::ranges::min(spacing_of(affine));
+  if (voxels <= slack) return;
+  throw InputError("lies up to {:.3g} voxels away from the scan, by their affines; {}", voxels, advice);
 }
 
 class ReadVolumes : public Reader {
@@ -121,6 +155,8 @@ class ReadVolumes : public Reader {
       : path_(parameters.text("path")),
         options_{text_or_empty(parameters, "dataset"), layout_of(parameters),
                  parameters.integer("max_voxels")},
+        replace_spacing_(parameters.boolean("replace_spacing")),
+        unit_(text_or_empty(parameters, "unit")),
         labels_(text_or_empty(parameters, "labels")),
         label_options_{.dataset = text_or_empty(parameters, "label_dataset"),
                        .max_voxels = options_.max_voxels},
@@ -131,6 +167,8 @@ class ReadVolumes : public Reader {
         throw ParameterError("spacing", "spacing is [D, H, W] or one number, but has {}", given.size());
       spacing_ = {given[0], given[given.size() / 2], given.back()};
     }
+    if (replace_spacing_ && !spacing_)
+      throw ParameterError("replace_spacing", "replace_spacing needs `spacing`");
     std::string spatial(options_.layout.letters());
     std::erase_if(spatial, [](char letter) { return letter == 'C' || letter == 'N'; });
     label_options_.layout = Layout(spatial);
@@ -162,13 +200,17 @@ class ReadVolumes : public Reader {
 
   std::vector<Sample> read(const Source& source, Context& context) const override {
     const std::optional<Source> map_file = map_of(source);
-    Volume scan = read_volume(source, options_, context);
-    if (spacing_ && scan.placement.known == Known::nothing)
-      scan.placement = Placement::of(scaling(*spacing_), Known::spacing, LengthUnit::unknown);
+    if (!options_.layout.empty() && !is_hdf5(source))
+      throw UsageError(
+          "`layout` is only for HDF5 datasets; a NIfTI or TIFF file's own header gives its axes");
+    const Volume scan = read_volume(source, options_, context);
     const auto origin = std::make_shared<VolumeTrack::Origin>();
-    origin->placement = scan.placement;
     origin->lengths = lengths_of(scan.voxels);
-    if (map_file) origin->map = read_map(*map_file, scan, context);
+    origin->placement = settled(scan.placement, origin->lengths);
+    if (map_file) {
+      origin->map = read_map(*map_file, scan, context);
+      origin->labels = LabelRange::of(*origin->map);
+    }
 
     // As an output, the map also counts towards a batch's bytes, and keeps maps of two dtypes in two batches.
     std::vector<Sample> samples{
@@ -182,11 +224,26 @@ class ReadVolumes : public Reader {
   }
 
  private:
+  // The file's own, after `unit` and `spacing`.
+  Placement settled(const Placement& own, const std::array<Index, 3>& lengths) const {
+    Placement placement = own.in_unit(unit_);
+    if (!spacing_) return placement;
+    if (!replace_spacing_ && !spacings_agree(placement.stated_spacing(), *spacing_, lengths)) {
+      throw UsageError(
+          "it states a spacing of {}, but `spacing` is [{:.6g}]; leave that out, or set `replace_spacing: "
+          "true`",
+          spacing_text(placement), fmt::join(*spacing_, ", "));
+    }
+    if (!unit_.empty()) placement.unit = unit_;
+    return placement.with_spacing(*spacing_);
+  }
+
   // Not listed by the constructor, so that a pipeline can be checked where its files are not.
   const LabelFiles& label_files() const {
     const std::lock_guard lock(listing_);
     try {
-      return label_files_ ? *label_files_ : label_files_.emplace(labels_, path_, renaming_);
+      return label_files_ ? *label_files_
+                          : label_files_.emplace(labels_, path_, renaming_, !label_options_.dataset.empty());
     } catch (const UsageError& error) {
       throw UsageError("labels: {}", error.what());
     }
@@ -205,7 +262,7 @@ class ReadVolumes : public Reader {
     try {
       const Volume map = read_volume(file, label_options_, context);
       check_same_shape(scan, map);
-      if (check_affine_) check_same_place(scan, map);
+      if (check_affine_) check_same_place(scan, map.placement.in_unit(scan.placement.unit));
       return map.voxels;
     } catch (const InputError& error) {
       throw InputError("its label map {}: {}", file.name, error.what());
@@ -217,6 +274,8 @@ class ReadVolumes : public Reader {
   std::filesystem::path path_;
   VolumeOptions options_;
   std::optional<Spacing> spacing_;
+  bool replace_spacing_;
+  std::string unit_;  // empty for each file's own
   std::filesystem::path labels_;
   VolumeOptions label_options_;
   std::vector<std::string> renaming_;

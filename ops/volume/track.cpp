@@ -30,7 +30,7 @@ std::optional<std::array<double, 3>> spacing_of(const Geometry& geometry) {
   if (track == nullptr) return {};
   const Placement placement = track->placement();
   if (placement.known == Placement::Known::nothing) return {};
-  return spacing_of(placement.affine);
+  return placement.stated_spacing();
 }
 
 bool is_label_map(const Geometry& geometry) {
@@ -43,6 +43,45 @@ void require_intensities(const Sample& sample) {
   throw UsageError(
       "its input is a label map, whose values must stay as they are; give this step the scan (see `in`), and "
       "take `labels` of the result");
+}
+
+void require_labels_fit(const Geometry& geometry, DType dtype) {
+  if (!is_label_map(geometry) || dtype == DType::f64) return;
+  const LabelRange& labels = VolumeTrack::of(geometry)->labels();
+  // Beyond this, a float has gaps between the whole numbers.
+  const double gapless = dtype == DType::bf16 ? 0x1p8 : (dtype == DType::f16 ? 0x1p11 : 0x1p24);
+  for (const double label : {std::rint(labels.least), std::rint(labels.most)}) {
+    if (is_float(dtype) ? std::abs(label) <= gapless : round_to(dtype, label) == label) continue;
+    throw UsageError(
+        "its input is a label map with labels as far as {}, which {} cannot all hold; take a wider dtype",
+        label, name_of(dtype));
+  }
+}
+
+void add_label(Geometry& geometry, DType dtype, double label) {
+  if (!is_label_map(geometry)) return;
+  if (round_to(dtype, label) != label)
+    throw UsageError("fill is {}, which a label map of {} cannot hold", label, name_of(dtype));
+  geometry.track = VolumeTrack::of(geometry)->as_label_map(label);
+}
+
+LabelRange LabelRange::of(const Tensor& map) {
+  return with_type(map.dtype, [&]<class T>(T) {
+    using Label = std::conditional_t<std::is_integral_v<T>, T, double>;
+    Label least = 0;
+    Label most = 0;
+    for (const T value : std::span(map.as<T>(), map.size())) {
+      Label label{};
+      if constexpr (std::is_integral_v<T>) {
+        label = value;
+      } else {
+        label = widen<RealOf<T>>(value);
+      }
+      least = std::min(least, label);
+      most = std::max(most, label);
+    }
+    return LabelRange{static_cast<double>(least), static_cast<double>(most)};
+  });
 }
 
 const VolumeTrack* VolumeTrack::of(const Geometry& geometry) {
@@ -97,9 +136,10 @@ void VolumeTrack::exchange_axes(Geometry& geometry, const std::array<int, 3>& fr
   if (geometry.lost == nullptr) geometry.lost = axes_exchanged;
 }
 
-std::shared_ptr<const Track> VolumeTrack::as_label_map() const {
+std::shared_ptr<const Track> VolumeTrack::as_label_map(double fill) const {
   const auto next = copy();
   next->is_label_map_ = true;
+  next->labels_ = {std::min(labels_.least, fill), std::max(labels_.most, fill)};
   return next;
 }
 

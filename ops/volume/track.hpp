@@ -9,7 +9,7 @@
 namespace foveal {
 
 /// The present size of a voxel along D, H and W, in the file's unit. Nothing if the sample is no volume, its
-/// file stated none, or a step has lost it.
+/// file stated none, or a step has lost it. D has 0 if the file stated only H and W.
 std::optional<std::array<double, 3>> spacing_of(const Geometry& geometry);
 
 /// Whether the sample's values are labels, which may be moved but never blended or scaled.
@@ -18,6 +18,21 @@ bool is_label_map(const Geometry& geometry);
 /// For a step that blends or changes values. Throws UsageError if the sample is a label map.
 void require_intensities(const Sample& sample);
 
+/// For a cast. Throws UsageError if the sample is a label map with a label that `dtype` would change.
+void require_labels_fit(const Geometry& geometry, DType dtype);
+
+/// For a pad. Throws UsageError if the sample is a label map whose `dtype` cannot hold `label`.
+void add_label(Geometry& geometry, DType dtype, double label);
+
+/// The least and the greatest of a map's labels and 0.
+struct LabelRange {
+  double least = 0;
+  double most = 0;
+
+  /// `map` is dense, in host memory.
+  static LabelRange of(const Tensor& map);
+};
+
 class VolumeTrack : public Track {
  public:
   /// What was read.
@@ -25,9 +40,11 @@ class VolumeTrack : public Track {
     Placement placement;
     std::array<Index, 3> lengths;  // D, H, W
     std::optional<Tensor> map{};   // DHW or CDHW, in host memory
+    LabelRange labels{};
   };
 
-  explicit VolumeTrack(std::shared_ptr<const Origin> origin) : origin_(std::move(origin)) {}
+  explicit VolumeTrack(std::shared_ptr<const Origin> origin)
+      : origin_(std::move(origin)), labels_(origin_->labels) {}
 
   /// Null if the sample did not come from a volume file.
   static const VolumeTrack* of(const Geometry& geometry);
@@ -44,8 +61,9 @@ class VolumeTrack : public Track {
   /// Records that each axis takes the place of another: the new `axis` is the old `from[axis]`.
   static void exchange_axes(Geometry& geometry, const std::array<int, 3>& from);
 
-  /// The same, for the label map on the sample's grid.
-  std::shared_ptr<const Track> as_label_map() const;
+  /// The same, for the label map on the sample's grid, which may have `fill` besides its own labels.
+  std::shared_ptr<const Track> as_label_map(double fill = 0) const;
+  const LabelRange& labels() const { return labels_; }
   bool is_label_map() const { return is_label_map_; }
 
   const Origin& origin() const { return *origin_; }
@@ -72,6 +90,7 @@ class VolumeTrack : public Track {
   Affine moved(const Affine& affine) const;
 
   std::shared_ptr<const Origin> origin_;
+  LabelRange labels_;
   std::array<int, 3> source_axes_{0, 1, 2};
   PooledVector<Step> steps_;
   bool is_label_map_ = false;

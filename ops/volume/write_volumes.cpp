@@ -70,6 +70,12 @@ class WriteVolumes : public Writer {
           "{} would not overlay its source, since {}; `format: hdf5` or write_npy needs no affine",
           sample.name(), why);
     }
+    const VolumeTrack::Origin& origin = VolumeTrack::of(sample.geometry)->origin();
+    if (origin.placement.known == Placement::Known::slice && origin.lengths[0] > 1) {
+      throw UsageError(
+          "NIfTI needs a spacing along D, but {} states only those of H and W; give read_volumes a `spacing`",
+          sample.name());
+    }
   }
 
   std::string write(Inputs inputs) const override {

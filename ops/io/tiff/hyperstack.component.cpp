@@ -7,6 +7,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "ops/volume/units.hpp"
+
 namespace foveal::tiff {
 namespace {
 
@@ -20,12 +22,12 @@ std::string_view after(std::string_view text, std::string_view key, std::string_
   return text.substr(0, text.find_first_of(ends));
 }
 
-// 1 for what is not a positive number.
+// 0 for what is not a positive number.
 double number(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  double value = 1;
+  double value = 0;
   std::from_chars(text.data(), text.data() + text.size(), value);
-  return std::isfinite(value) && value > 0 ? value : 1;
+  return std::isfinite(value) && value > 0 ? value : 0;
 }
 
 Index length(std::string_view text) {
@@ -38,10 +40,17 @@ Index pages_along(const std::vector<Hyperstack::Axis>& axes) {
   return pages;
 }
 
-std::string plain_unit(std::string_view unit) {
-  constexpr std::array<std::string_view, 6> micrometres{"micron",    "microns",   "\\u00B5m",
-                                                        "\xC2\xB5m", "\xCE\xBCm", "\xB5m"};
-  return std::string(std::ranges::count(micrometres, unit) > 0 ? "um" : unit);
+struct Step {
+  double size;
+  std::string unit;
+};
+
+// Takes those along Z, Y and X to the unit of X. One that cannot be converted counts as not stated.
+void set_spacing(Hyperstack& stack, const std::array<Step, 3>& steps) {
+  stack.unit = steps[2].unit;
+  auto& spacing = stack.spacing.emplace();
+  for (int axis = 0; axis < 3; ++axis)
+    spacing[axis] = steps[axis].size * unit_ratio(steps[axis].unit, stack.unit).value_or(0);
 }
 
 Hyperstack from_imagej(std::string_view text, const File& file, Index samples) {
@@ -57,13 +66,16 @@ Hyperstack from_imagej(std::string_view text, const File& file, Index samples) {
     stack.pages_at_least = std::max(images, pages_along(stack.axes));
   }
   if (pages_along(stack.axes) == 1) stack.axes.clear();
-  if (value("unit").empty() && value("spacing").empty()) return stack;
-  const auto step = [&](std::uint32_t tag) {
-    const float per_unit = file.tag<float>(tag, 1);
-    return std::isnormal(per_unit) ? 1 / static_cast<double>(per_unit) : 1;
+  // A spacing without any unit counts, and one in pixels does not.
+  if (value("unit").empty() ? value("spacing").empty() : plain_unit(value("unit")).empty()) return stack;
+  const auto size = [&](std::uint32_t tag) {
+    const float per_unit = file.tag<float>(tag, 0);
+    return std::isnormal(per_unit) ? 1 / static_cast<double>(per_unit) : 0;
   };
-  stack.spacing = {number(value("spacing")), step(TIFFTAG_YRESOLUTION), step(TIFFTAG_XRESOLUTION)};
-  stack.unit = plain_unit(value("unit"));
+  const auto unit = [&](const char* key) { return plain_unit(value(value(key).empty() ? "unit" : key)); };
+  set_spacing(stack, {{{number(value("spacing")), unit("zunit")},
+                       {size(TIFFTAG_YRESOLUTION), unit("yunit")},
+                       {size(TIFFTAG_XRESOLUTION), unit("unit")}}});
   return stack;
 }
 
@@ -73,24 +85,42 @@ Hyperstack from_ome(std::string_view text, Index samples) {
   std::ranges::replace_if(pixels, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
   std::ranges::replace(pixels, '\'', '"');
   const auto value = [&](const std::string& key) { return after(pixels, " " + key + "=\"", "\""); };
-  Hyperstack stack;
+  Hyperstack stack{.is_exact = true};
   for (const char letter : value("DimensionOrder")) {
     if (letter != 'Z' && letter != 'C' && letter != 'T') continue;
     const Index size = length(value(std::string("Size") + letter));
     stack.axes.insert(stack.axes.begin(), {letter, letter == 'C' ? divide_up(size, samples) : size});
   }
-  const auto unit = [&](const std::string& key) {
-    return value(key + "Unit").empty() ? "um" : plain_unit(value(key + "Unit"));
+  const auto step = [&](const std::string& key) {
+    return Step{number(value(key)), value(key + "Unit").empty() ? "um" : plain_unit(value(key + "Unit"))};
   };
-  const bool has_z = !value("PhysicalSizeZ").empty();
-  if (value("PhysicalSizeX").empty() || unit("PhysicalSizeY") != unit("PhysicalSizeX") ||
-      (has_z && unit("PhysicalSizeZ") != unit("PhysicalSizeX"))) {
-    return stack;
-  }
-  stack.spacing = {number(value("PhysicalSizeZ")), number(value("PhysicalSizeY")),
-                   number(value("PhysicalSizeX"))};
-  stack.unit = unit("PhysicalSizeX");
+  if (const Step x = step("PhysicalSizeX"); x.size > 0 && !x.unit.empty())
+    set_spacing(stack, {step("PhysicalSizeZ"), step("PhysicalSizeY"), x});
   return stack;
+}
+
+// Whether the last axes of an array, which fill a page, are its rows, columns and samples.
+bool are_page_axes(std::span<const Hyperstack::Axis> axes, const File& file, Index samples) {
+  std::string expected;
+  if (samples > 1 && has_planes(file)) expected += 'C';
+  if (file.tag<std::uint32_t>(TIFFTAG_IMAGELENGTH, 0) > 1) expected += 'Y';
+  if (file.tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH, 0) > 1) expected += 'X';
+  if (samples > 1 && !has_planes(file)) expected += 'C';
+  std::string letters;
+  for (const Hyperstack::Axis& axis : axes) {
+    if (axis.length > 1) letters += axis.letter;
+  }
+  return letters == expected;
+}
+
+// The last axis of another meaning stands in for a missing Z, and the rest count channels.
+void name_other_axes(std::vector<Hyperstack::Axis>& axes, std::string_view kept) {
+  bool has_depth = std::ranges::count(axes, 'Z', &Hyperstack::Axis::letter) > 0;
+  for (Hyperstack::Axis& axis : std::views::reverse(axes)) {
+    if (kept.find(axis.letter) != std::string_view::npos) continue;
+    axis.letter = has_depth ? 'C' : 'Z';
+    has_depth = true;
+  }
 }
 
 // The shape is that of the whole array, and ends with a page's own.
@@ -100,26 +130,35 @@ Hyperstack from_tifffile(std::string_view text, const File& file, Index samples)
   std::string_view shape = after(text, R"("shape": [)", "]");
   while (!shape.empty()) {
     const char letter = stack.axes.size() < letters.size() ? letters[stack.axes.size()] : '?';
-    stack.axes.push_back({letter, length(shape)});
+    stack.axes.push_back({letter == 'S' ? 'C' : letter, length(shape)});
     shape.remove_prefix(std::min(shape.find(','), shape.size() - 1) + 1);
   }
+  const std::vector<Hyperstack::Axis> all = stack.axes;
   double in_page = static_cast<double>(samples) * file.tag<std::uint32_t>(TIFFTAG_IMAGELENGTH, 0) *
                    file.tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH, 0);
   for (; in_page > 1 && !stack.axes.empty(); stack.axes.pop_back())
     in_page /= static_cast<double>(stack.axes.back().length);
   if (in_page != 1) return {};  // a description that came along from another file
-  bool has_depth = std::ranges::count(stack.axes, 'Z', &Hyperstack::Axis::letter) > 0;
-  for (Hyperstack::Axis& axis : std::views::reverse(stack.axes)) {
-    if (axis.letter == 'Z' || axis.letter == 'C' || axis.letter == 'T') continue;
-    axis.letter = has_depth ? 'C' : 'Z';
-    has_depth = true;
+  const auto has_one = [&](char letter) {
+    return std::ranges::count(all, letter, &Hyperstack::Axis::letter) == 1;
+  };
+  if (has_one('Y') && has_one('X') &&
+      !are_page_axes(std::span(all).subspan(stack.axes.size()), file, samples)) {
+    stack.is_exact = true;
+    stack.array = all;
+    name_other_axes(stack.array, "ZCTYX");
   }
+  name_other_axes(stack.axes, "ZCT");
   if (text.find(R"("truncated": true)") != std::string_view::npos)
     stack.pages_at_least = pages_along(stack.axes);
   return stack;
 }
 
 }  // namespace
+
+bool has_planes(const File& file) {
+  return file.tag<std::uint16_t>(TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG) == PLANARCONFIG_SEPARATE;
+}
 
 Hyperstack hyperstack_of(const File& file) {
   const std::string_view text = file.tag<const char*>(TIFFTAG_IMAGEDESCRIPTION, "");
@@ -136,7 +175,7 @@ std::string describe_hyperstack(const TiffStack& stack) {
   if (channels > 1) text += fmt::format("channels={}\nhyperstack=true\nmode=grayscale\n", channels);
   text += fmt::format("slices={}\n", slices);
   if (!stack.spacing) return text;
-  text += fmt::format("spacing={}\n", (*stack.spacing)[0]);
+  if ((*stack.spacing)[0] > 0) text += fmt::format("spacing={}\n", (*stack.spacing)[0]);
   if (!stack.unit.empty()) text += fmt::format("unit={}\n", after(stack.unit, "", "\r\n"));
   return text;
 }

@@ -11,21 +11,61 @@ namespace {
 
 using Axes = std::vector<Hyperstack::Axis>;
 
+Index length_along(char letter, const Axes& axes) {
+  Index length = 1;
+  for (const Hyperstack::Axis& axis : axes) length *= axis.letter == letter ? axis.length : 1;
+  return length;
+}
+
+void check_page_count(const Hyperstack& stack, Index pages) {
+  double described = 1;
+  for (const Hyperstack::Axis& axis : stack.axes) described *= static_cast<double>(axis.length);
+  if (described == static_cast<double>(pages) || (described == 1 && !stack.is_exact)) return;
+  throw InputError("has {} pages, but describes a stack of {}; it may hold several series, or part of one",
+                   pages, described);
+}
+
 // Leaves Z, which becomes D, and C. Time stands in for depth where there is none, and else counts channels.
 Axes settled_axes(Axes axes, Index pages) {
   std::erase_if(axes, [](const Hyperstack::Axis& axis) { return axis.length == 1; });
-  double described = 1;
-  for (const Hyperstack::Axis& axis : axes) described *= static_cast<double>(axis.length);
   if (axes.empty()) return {{'Z', pages}};
-  if (described != static_cast<double>(pages)) {
-    throw InputError("has {} pages, but describes a stack of {}; it may hold several series, or part of one",
-                     pages, described);
-  }
-  const bool has_depth = std::ranges::count(axes, 'Z', &Hyperstack::Axis::letter) > 0;
+  const bool has_depth = length_along('Z', axes) > 1;
   for (Hyperstack::Axis& axis : axes) {
     if (axis.letter == 'T') axis.letter = has_depth ? 'C' : 'Z';
   }
   return axes;
+}
+
+Tensor allocate_voxels(Context& context, DType dtype, Index channels, Index depth, const Dims& area) {
+  return channels == 1
+             ? Tensor::allocate(context, Memory::host, dtype, {depth, area[0], area[1]}, Layout("DHW"))
+             : Tensor::allocate(context, Memory::host, dtype, {channels, depth, area[0], area[1]},
+                                Layout("CDHW"));
+}
+
+// `stored` is dense, and has as many values as the axes describe.
+Tensor rearranged(const Tensor& stored, const Axes& axes, Context& context) {
+  constexpr std::size_t most_axes = 5;
+  if (axes.size() > most_axes)
+    throw InputError("describes {} axes that do not end in YX, but at most {} can be reordered", axes.size(),
+                     most_axes);
+  const Tensor voxels =
+      allocate_voxels(context, stored.dtype, length_along('C', axes), length_along('Z', axes),
+                      {length_along('Y', axes), length_along('X', axes)});
+  Dims shape;
+  Dims strides;
+  for (const char letter : {'C', 'Z', 'Y', 'X'}) {
+    Index stride = stored.size();
+    for (const Hyperstack::Axis& axis : axes) {
+      stride /= axis.length;
+      if (axis.letter != letter) continue;
+      shape.push_back(axis.length);
+      strides.push_back(stride);
+    }
+  }
+  const StridedCopy copy{voxels.data, stored.data, shape, strides};
+  copy_strided(Context::of(Backend::serial), "foveal::rearrange", size_of(stored.dtype), {&copy, 1});
+  return voxels;
 }
 
 // A page's place along the axes that have this letter, taken as one.
@@ -66,6 +106,7 @@ void read_unlisted(File& file, Index offset, const Tensor& to) {
 TiffStack read_stack(const Source& source, Index max_values, Context& context) {
   File file(source);
   const Hyperstack described = hyperstack_of(file);
+  const bool is_planar = has_planes(file);
   const std::vector<Picture> pictures = pictures_in(file, true);
   if (const std::string difference = difference_in_size(pictures); !difference.empty())
     throw InputError("is no volume: its {}", difference);
@@ -83,17 +124,19 @@ TiffStack read_stack(const Source& source, Index max_values, Context& context) {
   };
   const Tensor page = open_page(0).image();
   const Index start = pages > listed ? start_of_unlisted(file, page, pages, listed) : 0;
-  const Axes axes = settled_axes(described.axes, pages);
-  const Index depth = place_along('Z', axes, pages - 1) + 1;
-  const Index samples = page.shape[2];
-  const Index channels = pages / depth * samples;
-  const Dims area{page.shape[0], page.shape[1]};
-  const Tensor voxels = channels == 1 ? Tensor::allocate(context, Memory::host, page.dtype,
-                                                         {depth, area[0], area[1]}, Layout("DHW"))
-                                      : Tensor::allocate(context, Memory::host, page.dtype,
-                                                         {channels, depth, area[0], area[1]}, Layout("CDHW"));
-
+  check_page_count(described, pages);
+  // An array with other axes than a page's is first read in the file's own order.
+  const bool as_stored = !described.array.empty();
+  if (as_stored && page.size() != first.height * first.width * first.samples)
+    throw InputError("describes axes that do not end in YX, in pages whose colours have to be converted");
+  const Axes axes = as_stored ? Axes{{'C', pages}} : settled_axes(described.axes, pages);
+  const Index depth = length_along('Z', axes);
+  const Index samples = as_stored && !is_planar ? 1 : page.shape[2];  // that are taken apart
+  const Dims area{page.shape[0], page.shape[1] * page.shape[2] / samples};
   Context& serial = Context::of(Backend::serial);
+  const Tensor voxels =
+      allocate_voxels(as_stored ? serial : context, page.dtype, pages / depth * samples, depth, area);
+
   Tensor pixels =
       samples == 1 ? page : Tensor::allocate(serial, Memory::host, page.dtype, page.shape, page.layout);
   for (Index number = 0; number < pages; ++number) {
@@ -120,7 +163,12 @@ TiffStack read_stack(const Source& source, Index max_values, Context& context) {
       copy_strided(serial, "foveal::rearrange", size_of(page.dtype), {&copy, 1});
     }
   }
-  return {voxels, described.spacing, described.unit};
+  if (as_stored) return {rearranged(voxels, settled_axes(described.array, 1), context)};
+  TiffStack stack{voxels, described.spacing, described.unit};
+  // Where D is time, a spacing along Z is not its own.
+  if (stack.spacing && length_along('Z', described.axes) == 1 && length_along('T', described.axes) > 1)
+    (*stack.spacing)[0] = 0;
+  return stack;
 }
 
 }  // namespace foveal::tiff

@@ -29,8 +29,7 @@ testing::AssertionResult is_resized_like(const Tensor& actual, const Tensor& exp
 
 Sample random_scan(Random& random, const Spacing& spacing) {
   Sample scan{random_image(random, DType::i16, "DHW", {1, 1, 20, 30, 10})};
-  const Placement placement =
-      Placement::of(scaling(spacing), Placement::Known::spacing, LengthUnit::millimetre);
+  const Placement placement = Placement::of(spacing, "mm");
   scan.geometry.track = std::make_shared<VolumeTrack>(
       std::make_shared<VolumeTrack::Origin>(VolumeTrack::Origin{placement, {10, 20, 30}}));
   return scan;
@@ -178,7 +177,13 @@ TEST_P(Volumes, ResizesToASpacing) {
   const Sample isotropic = resized(1);
   EXPECT_TRUE(is_resized_like(isotropic.tensor, reference_resize(scan.tensor, 14, 15, "linear", false, 12)));
   EXPECT_DOUBLE_EQ(spacing_of(isotropic.geometry).value()[0], 12.5 / 12);
-  EXPECT_EQ(resized(Value::list({2.5, 1e9, 0.25})).tensor.shape, (Dims{5, 1, 60}));
+  EXPECT_EQ(resized(Value::list({2.5, 20, 0.25})).tensor.shape, (Dims{5, 1, 60}));
+  EXPECT_THAT([&] { resized(Value::list({2.5, 30, 1})); }, is_refused("no voxels along H"));
+  EXPECT_THAT([&] { resized(0.001); }, is_refused("[1.25, 0.7, 0.5] to [0.001, 0.001, 0.001], both in mm"));
+  const Sample slices = random_scan(random, {0, 0.7, 0.5});
+  EXPECT_THAT([&] { run_ragged("resize", {{slices}}, {{"spacing", 1}}); }, is_refused("no spacing along D"));
+  EXPECT_EQ(run_ragged("resize", {{slices}}, {{"spacing", Value::list({1, 1})}})[0][0].tensor.shape,
+            (Dims{10, 14, 15}));
   EXPECT_EQ(resized(Value::list({1.4, 1})).tensor.shape, (Dims{10, 10, 15}));
   EXPECT_THAT([&] { resized(1e-12); }, is_refused("more than"));
   EXPECT_THAT([&] { resized(0); }, is_refused("above 0"));

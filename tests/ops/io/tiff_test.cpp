@@ -223,6 +223,52 @@ TEST_F(TiffFiles, SortPagesIntoChannelsAsTheirDescriptionSays) {
   EXPECT_THAT(*ome.spacing, ElementsAre(4, 0.25, 0.5));
   EXPECT_THAT([&] { stack("ImageJ=1\nimages=9\nslices=9\n"); },
               is_unreadable("describes 9 pages, but lists 6"));
+
+  EXPECT_FALSE(stack("ImageJ=1\nslices=6\nunit=pixel\n").spacing);
+  EXPECT_EQ(stack("ImageJ=1\nslices=6\nunit=nm\n").spacing.value()[0], 0);
+  EXPECT_EQ(stack("ImageJ=1\nframes=6\nunit=nm\nspacing=2\n").spacing.value()[0], 0);
+  EXPECT_EQ(stack("ImageJ=1\nslices=6\nunit=nm\nzunit=\\u00B5m\nspacing=2\n").spacing.value()[0], 2000);
+  const std::string pixels = R"(<Pixels DimensionOrder="XYZCT" PhysicalSizeX="5" PhysicalSizeXUnit="nm" )";
+  EXPECT_THAT(stack(pixels + R"(PhysicalSizeY="2" SizeZ="6">)").spacing.value(), ElementsAre(0, 2000, 5));
+  EXPECT_THAT([&] { stack(pixels + R"(SizeZ="1">)"); }, is_unreadable("several series"));
+}
+
+TEST_F(TiffFiles, FollowTifffilesAxesInAnyOrder) {
+  Random random(4);
+  const Tensor voxels = random_tensor(random, DType::u16, {2, 3, 4, 5}, "CDHW");
+  const std::vector<double> values = values_of(voxels);
+  std::string letters = "CXYZ";
+  do {
+    const auto axis_of = [&](int place) {
+      return static_cast<int>(std::string_view("CZYX").find(letters[place]));
+    };
+    Dims shape;
+    for (int place = 0; place < 4; ++place) shape.push_back(voxels.shape[axis_of(place)]);
+    std::vector<double> stored;
+    for (Index i = 0; i < shape.product(); ++i) {
+      Dims at = shape;
+      for (int place = 0; place < 4; ++place) at[axis_of(place)] = unravel(i, shape)[place];
+      stored.push_back(values[ravel(at, voxels.shape)]);
+    }
+    // The last two axes fill a page, or the last three, with samples that are interleaved or in planes.
+    const Dims plain{shape[2], shape[3], 1};
+    const Dims interleaved{shape[1], shape[2], shape[3]};
+    const Dims planes{shape[2], shape[3], shape[1]};
+    for (const Dims* form : {&plain, &interleaved, &planes}) {
+      std::vector<Page> pages;
+      for (auto first = stored.begin(); first != stored.end(); first += form->product()) {
+        const std::vector<double> part(first, first + form->product());
+        const Dims flat = form == &planes ? Dims{shape[1] * shape[2], shape[3], 1} : *form;
+        Page& page =
+            pages.emplace_back(page_of(tensor_of(DType::u16, flat, part), (*form)[0], 0, form == &planes));
+        page.tags[rows] = {(*form)[0]};
+        page.tags[samples] = {(*form)[2]};
+      }
+      pages[0].text = fmt::format(R"({{"shape": [{}, {}, {}, {}], "axes": "{}"}})", shape[0], shape[1],
+                                  shape[2], shape[3], letters);
+      EXPECT_TRUE(is_close(stack_of(tiff_bytes(pages)).voxels, voxels)) << letters << ' ' << to_string(*form);
+    }
+  } while (std::ranges::next_permutation(letters).found);
 }
 
 TEST_F(TiffFiles, AreWrittenAlikeEachTimeAndReadBack) {

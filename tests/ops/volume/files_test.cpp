@@ -32,6 +32,18 @@ class VolumeFiles : public testing::Test {
     return content_of(file);
   }
 
+  // As if a file had stated that.
+  Sample placed(const Placement& placement) {
+    Sample sample{random_tensor(random, DType::u8, {2, 3, 4}, "DHW"),
+                  std::make_shared<Source>(Source{{}, "a.tif"})};
+    sample.geometry.track = std::make_shared<VolumeTrack>(
+        std::make_shared<VolumeTrack::Origin>(VolumeTrack::Origin{placement, {2, 3, 4}}));
+    return sample;
+  }
+  fs::path written(const Sample& sample, const char* format) {
+    return write_volume(folder / std::to_string(++files), sample, {{"format", format}});
+  }
+
   TemporaryFolder folder;
   int files = 0;
   Random random{1};
@@ -213,6 +225,82 @@ TEST_F(VolumeFiles, FindAnHdf5DatasetAndItsAxes) {
   context.run_tasks({"test", "reads"}, 40, [&](Index i) {
     EXPECT_EQ(values_of(reader->read(i % 2 == 0 ? member : Source{file, "a.h5"}, context)[0].tensor)[1], 4);
   });
+}
+
+TEST_F(VolumeFiles, TakeASpacingOnlyWhereTheFileDoesNotContradictIt) {
+  FOVEAL_NEEDS_COMPONENT("tiff");
+  const Sample slices = placed(Placement::of({0, 0.5, 0.25}, "um"));
+  const fs::path file = written(slices, "tif");
+  const auto spacing = [&](const Arguments& arguments) {
+    return spacing_of(read_scan(file, arguments)[0].geometry);
+  };
+  EXPECT_EQ(spacing({}), (Spacing{0, 0.5, 0.25}));
+  EXPECT_EQ(spacing({{"spacing", Value::list({3, 0.5, 0.25})}}), (Spacing{3, 0.5, 0.25}));
+  EXPECT_THAT([&] { spacing({{"spacing", 3}}); }, is_refused("[0.5, 0.25] um along H and W"));
+  EXPECT_THAT([&] { written(slices, "nii"); }, is_refused("spacing along D"));
+
+  const std::string bytes = NiftiFile(small).bytes;
+  EXPECT_THAT(reading(bytes, {{"spacing", 5}}), is_refused("replace_spacing"));
+  EXPECT_LT(largest_gap(placement_of(read(bytes, {{"spacing", 5}, {"replace_spacing", true}})).affine,
+                        Affine{{{0, 0, -5, 10}, {4, -3, 0, -20}, {3, 4, 0, 30}}}),
+            1e-12);
+  EXPECT_THAT(reading(bytes, {{"layout", "WHD"}}), is_refused("only for HDF5"));
+}
+
+TEST_F(VolumeFiles, KeepOrConvertAnyUnit) {
+  FOVEAL_NEEDS_COMPONENT("hdf5");
+  FOVEAL_NEEDS_COMPONENT("tiff");
+  for (const char* format : {"tif", "h5"}) {
+    for (const char* unit : {"nm", "furlong"})
+      EXPECT_EQ(placement_of(read_scan(written(placed(Placement::of({4, 2, 1}, unit)), format))[0]).unit,
+                unit);
+  }
+  const fs::path file = written(placed(Placement::of({4000, 2000, 500}, "nm")), "nii");
+  const Placement own = placement_of(read_scan(file)[0]);
+  EXPECT_EQ(std::pair(own.unit, own.stated_spacing()), std::pair(std::string("um"), Spacing{4, 2, 0.5}));
+  EXPECT_EQ(spacing_of(read_scan(file, {{"unit", "nm"}})[0].geometry), (Spacing{4000, 2000, 500}));
+}
+
+TEST_F(VolumeFiles, HaveAnHdf5SpacingInTheDatasetsOrder) {
+  FOVEAL_NEEDS_COMPONENT("hdf5");
+  const auto transposed = [&](const Placement& placement) {
+    Sample sample = placed(placement);
+    sample.tensor = random_tensor(random, DType::u8, {4, 3, 2}, "WHD");
+    return written(sample, "h5");
+  };
+  const fs::path file = transposed(Placement::of({3, 2, 1}, ""));
+  EXPECT_EQ(spacing_of(read_scan(file)[0].geometry), (Spacing{3, 2, 1}));
+  EXPECT_EQ(spacing_of(read_scan(file, {{"layout", "DHW"}})[0].geometry), (Spacing{1, 2, 3}));
+  EXPECT_EQ(spacing_of(read_scan(transposed(Placement::of({0, 2, 1}, "")))[0].geometry), (Spacing{0, 2, 1}));
+
+  std::string bytes = content_of(transposed(Placement::of(oblique, Known::orientation, "")));
+  bytes.replace(bytes.find("layout"), 6, "remark");
+  EXPECT_THAT(reading(bytes), is_refused("NiBabel's array"));
+  EXPECT_EQ(read(bytes, {{"layout", "WHD"}}).tensor.shape, (Dims{2, 3, 4}));
+}
+
+TEST_F(VolumeFiles, NeverPairAScanWithItself) {
+  const std::string bytes = NiftiFile(small).bytes;
+  const fs::path scan = folder.write("all/a_0000.nii", bytes);
+  const Arguments beside{{"labels", (folder / "all/.").string()}};
+  EXPECT_THAT([&] { read_scan(folder / "all", beside); }, is_refused("the scan itself"));
+  EXPECT_THAT([&] { read_scan(scan, {{"labels", scan.string()}}); }, is_refused("the scan itself"));
+  folder.write("all/a.nii", bytes);
+  const auto reader = make_reader("read_volumes", folder / "all", beside);
+  ASSERT_EQ(reader->list().size(), 1);
+  EXPECT_EQ(reader->companion(reader->list()[0])->filename(), "a.nii");
+}
+
+TEST_F(VolumeFiles, RefuseAMapWithAnotherSpacing) {
+  FOVEAL_NEEDS_COMPONENT("tiff");
+  const fs::path scan = written(placed(Placement::of({2, 0.5, 0.5}, "um")), "tif");
+  const auto with_map = [&](const Placement& placement) {
+    return [scan, map = written(placed(placement), "tif")] { read_scan(scan, {{"labels", map.string()}}); };
+  };
+  EXPECT_THAT(with_map(Placement::of({9, 0.5, 0.5}, "um")), is_unreadable("[9, 0.5, 0.5] um, but the scan"));
+  EXPECT_NO_THROW(with_map(Placement::of({2000, 500, 500}, "nm"))());
+  EXPECT_NO_THROW(with_map(Placement::of({0, 0.5, 0.5}, "um"))());
+  EXPECT_NO_THROW(with_map({})());
 }
 
 TEST_F(VolumeFiles, PairMapsByName) {

@@ -150,6 +150,26 @@ TEST_P(VolumeSteps, AMapIsNeverBlendedOrScaled) {
   EXPECT_THAT([&] { write_volume(folder / "out", bare[1]); }, is_refused("no label map"));
 }
 
+TEST_P(VolumeSteps, NoStepChangesOrInventsALabel) {
+  const auto map_with = [&](double label) {
+    return after(scan_with(tensor_of(DType::i16, {1, 1, 2}, {2, label}, "DHW")), "labels");
+  };
+  const auto cast = [](const Sample& map, const char* dtype) {
+    return [=] { return values_of(after(map, "cast", {{"dtype", dtype}}).tensor); };
+  };
+  EXPECT_THAT(cast(map_with(255), "u8")(), testing::ElementsAre(2, 255));
+  EXPECT_THAT(cast(map_with(1001), "f16")(), testing::ElementsAre(2, 1001));
+  EXPECT_THAT(cast(map_with(1000), "u8"), is_refused("as far as 1000"));
+  EXPECT_THAT(cast(map_with(-1), "u16"), is_refused("as far as -1"));
+  EXPECT_THAT(cast(map_with(257), "bf16"), is_refused("as far as 257"));
+  const Sample map = map_with(3);
+  EXPECT_THAT(cast(after(map, "pad", {{"pad", 1}, {"fill", -100}}), "u8"), is_refused("as far as -100"));
+  EXPECT_THAT(cast(after(map, "labels", {{"fill", 300}}), "u8"), is_refused("as far as 300"));
+  EXPECT_THAT([&] { after(map, "pad", {{"pad", 1}, {"fill", 70000}}); }, is_refused("cannot hold"));
+  EXPECT_THAT(values_of(after(map, "letterbox", {{"size", 2}}).tensor), testing::ElementsAre(2, 3, 0, 0));
+  EXPECT_EQ(values_of(after(map, "letterbox", {{"size", 2}, {"fill", 114}}).tensor).back(), 114);
+}
+
 TEST_P(VolumeSteps, ABatchIsTurnedSampleBySampleInOneLaunch) {
   const Tensor voxels = tensor_of(DType::i16, {1, 2, 3}, {1, 2, 3, 4, 5, 6}, "DHW");
   Batches scans(1);
