@@ -243,6 +243,7 @@ struct MarchTaps {
     float near[thread_voxels]{};
     float far[thread_voxels]{};
     int held = -1;  // the source slice in `far`
+    Index from;     // its offset
     int last;       // of the slab's source slices
   };
 
@@ -254,26 +255,28 @@ struct MarchTaps {
     }
     own.asked = row_to_ask_for(tile, thread);
     if constexpr (Form::plain) own.window = WindowSteps<Form>(program, tile.lane);
+    own.from = job.slices.from_offset + tile.volume * job.slices.from_image_stride +
+               tile.lane * job.slices.from_lane_stride + lowest + own.held * job.z.from_stride;
     own.last = tile.depths[tile.shown.length()].positions[1];
   }
 
   // Computes the thread's voxels of the next slice, which has this number among those shown.
   FOVEAL_FUNCTION void advance(const Tile& tile, int number, Marcher& own,
                                float (&values)[thread_voxels]) const {
-    const Index from = job.slices.from_offset + tile.volume * job.slices.from_image_stride +
-                       tile.lane * job.slices.from_lane_stride + lowest;
     const auto step = static_cast<int>(job.z.from_stride);
     const TwoTaps<float> taps = tile.depths[number];
     FOVEAL_NO_UNROLL
     while (own.held < taps.positions[1]) {
-      const int held = own.held = greater(own.held + 1, taps.positions[0]);
+      const int held = greater(own.held + 1, taps.positions[0]);
+      own.from += Index{held - own.held} * step;
+      own.held = held;
       const int next = greater(held + 1, held < taps.positions[1] ? 0 : tile.depths[number + 1].positions[0]);
       FOVEAL_UNROLL
       for (int i = 0; i < thread_voxels; ++i) own.near[i] = own.far[i];
       Form::with_from(program, [&](auto zero) {
-        const auto* source = static_cast<const decltype(zero)*>(job.slices.from) + from;
-        prefetch_on_gpu(past(stepped(source, lesser(next, own.last), step), own.asked));
-        resample(stepped(source, held, step), own.voxels, own.far);
+        const auto* source = static_cast<const decltype(zero)*>(job.slices.from) + own.from;
+        prefetch_on_gpu(past(stepped(source, lesser(next, own.last) - held, step), own.asked));
+        resample(source, own.voxels, own.far);
       });
     }
     FOVEAL_UNROLL
@@ -287,23 +290,23 @@ struct MarchTaps {
     }
   }
 
-  template <class T>
-  FOVEAL_FUNCTION T* output(const Tile& tile, int number, int offset) const {
-    const Index first = to_start(tile) + shown_slice(tile, 0) * job.z.to_stride + offset;
-    return stepped(static_cast<T*>(job.slices.to) + first, number,
-                   static_cast<int>(job.z.to_stride) * job.z.direction);
+  // Offsets are carried along, since a GPU compiler would rather compute them anew for every slice.
+  FOVEAL_FUNCTION Index first_output(const Tile& tile) const {
+    return to_start(tile) + shown_slice(tile, 0) * job.z.to_stride;
   }
+  FOVEAL_FUNCTION int output_step() const { return static_cast<int>(job.z.to_stride) * job.z.direction; }
 
   FOVEAL_FUNCTION void march(const Tile& tile, int thread) const {
     Marcher own;
     start(tile, thread, own);
+    Index at = first_output(tile) + (Form::plain ? tile.first : 0);
     FOVEAL_NO_UNROLL
-    for (int number = 0; number < tile.shown.length(); ++number) {
+    for (int number = 0; number < tile.shown.length(); ++number, at += output_step()) {
       float values[thread_voxels];
       advance(tile, number, own, values);
       Form::with_to(program, [&](auto zero) {
         using T = decltype(zero);
-        T* to = output<T>(tile, number, Form::plain ? tile.first + thread : 0);
+        T* to = static_cast<T*>(job.slices.to) + at + (Form::plain ? thread : 0);
         FOVEAL_UNROLL
         for (int i = 0; i < thread_voxels; ++i) {
           const T value = narrow<T>(values[i]);
@@ -321,9 +324,10 @@ struct MarchTaps {
     const int count = lesser(tile_voxels, slice_voxels - tile.first);
     PerThread<Marcher> marchers;
     team.each_thread([&](int thread) { start(tile, thread, marchers[thread]); });
+    Index at = first_output(tile) + tile.first;
     FOVEAL_NO_UNROLL
-    for (int number = 0; number < tile.shown.length(); ++number) {
-      T* to = output<T>(tile, number, tile.first);
+    for (int number = 0; number < tile.shown.length(); ++number, at += output_step()) {
+      T* to = static_cast<T*>(job.slices.to) + at;
       const auto phase = static_cast<int>(misalignment(to, sector_bytes) / sizeof(T));
       T* staged = team.scratch<T>((number & 1) * staged_bytes) + phase;
       team.each_thread([&](int thread) {
