@@ -30,7 +30,8 @@ endif()
 add_library(foveal_plugin INTERFACE)
 target_link_libraries(foveal_plugin INTERFACE foveal_public)
 target_compile_definitions(foveal_plugin INTERFACE FOVEAL_VERSION="${PROJECT_VERSION}")
-target_compile_options(foveal_plugin INTERFACE -ffp-contract=off)
+target_compile_options(foveal_plugin INTERFACE -ffp-contract=off -fno-math-errno -fno-trapping-math
+                       $<$<BOOL:${FOVEAL_X86_LEVEL}>:-march=${FOVEAL_X86_LEVEL}>)
 set_target_properties(foveal_plugin PROPERTIES FOVEAL_KOKKOS_DIR ${Kokkos_DIR} EXPORT_PROPERTIES FOVEAL_KOKKOS_DIR)
 
 set_target_properties(foveal PROPERTIES EXPORT_NAME library)

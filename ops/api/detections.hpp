@@ -6,6 +6,7 @@
 namespace foveal {
 
 /// What `nms` kept of one image, the best first. The tensor must be in host memory, and outlive the span.
-std::span<const Detection> detections(const Tensor& found, Index image = 0);
+/// `image` may be left out where it holds just one.
+std::span<const Detection> detections(const Tensor& found, std::optional<Index> image = {});
 
 }  // namespace foveal

@@ -88,11 +88,13 @@ TEST_F(Cluster, UnderMpirunAllRanksEndWithTheGravestExit) {
   if (find_component("mpi") == nullptr || !shell("mpirun --version 2>&1 | grep -q 'Open MPI'"))
     GTEST_SKIP() << "there is no Open MPI";
   folder.write("in/b.npy", "damaged");
+  // Open MPI leaks, in modules that it unloads, which no suppression can name.
   folder.write("rank.sh", fmt::format("'{0}/bin/foveal' run p.yaml --report r.json; echo exit $?; "
                                       "'{0}/bin/foveal' run p.yaml out=again; true",
                                       build_folder().string()));
   ASSERT_TRUE(
-      shell("mpirun --allow-run-as-root --oversubscribe -n 3 sh rank.sh 2> errors | grep exit > exits"))
+      shell("ASAN_OPTIONS=detect_leaks=0 mpirun --allow-run-as-root --oversubscribe -n 3 sh rank.sh 2> "
+            "errors | grep exit > exits"))
       << content_of(folder / "errors");
   EXPECT_EQ(content_of(folder / "exits"), "exit 3\nexit 3\nexit 3\n");
   for (const std::string& name : names)

@@ -181,6 +181,7 @@ TEST_P(InMemory, GeometryGoesFromOnePipelineToTheNext) {
   using testing::FieldsAre;
   EXPECT_THAT(detections(both, 0)[0], FieldsAre(0, 3, 0, 9, 4, 0.5, 0, 0));
   EXPECT_THAT(detections(both, 1)[0], FieldsAre(0, 0, 12, 16, 20, 0.75, 0, 0));
+  EXPECT_THAT([&] { detections(both); }, is_refused("say which"));
   EXPECT_THAT([&] { detections(both, 2); }, is_refused("no image 2"));
   EXPECT_THAT([&] { detections(output); }, is_refused("detections of an earlier nms"));
 }
