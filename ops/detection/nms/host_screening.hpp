@@ -83,13 +83,6 @@ void screen(const ScoreRows<T>& rows, Index image, int first, float threshold, s
       blocks[i] = screen_row(values + i * rows.strides.entry, rows.classes, threshold);
   } else if (rows.scoring == Scoring::plain && rows.strides.entry == 1) {
     screen_by_classes(rows, values, threshold, blocks);
-    for_each_screened(blocks, [&](int i) {
-      for (int corner = 0; corner < 4; ++corner) {
-        const Index place = rows.boxes.strides.at(image, first + i) + corner * rows.boxes.strides.channel;
-        __builtin_prefetch(static_cast<const std::byte*>(rows.boxes.values) +
-                           place * size_of(rows.boxes.dtype));
-      }
-    });
   } else {
     // Without a branch, many of these loads are in flight at once.
     for (int i = 0; i < std::ssize(blocks); ++i)
