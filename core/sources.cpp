@@ -26,7 +26,7 @@ void Sources::add(const Source& source) {
   std::string& block = blocks_.back();
   entries_.push_back(
       {blocks_.size() - 1, block.size(), heads_.size() - 1, name_follows, source.member.has_value()});
-  block.append(source.name.c_str()).push_back('\0');
+  block.append(source.name).push_back('\0');
   if (source.member) block.append(reinterpret_cast<const char*>(&*source.member), sizeof(Source::Member));
 }
 

@@ -4,17 +4,17 @@
 
 namespace foveal {
 
-std::span<const Detection> detections(const Tensor& found, std::optional<Index> chosen) {
+std::span<const Detection> detections(const Tensor& found, std::optional<Index> image) {
   require_detections({found});
   if (found.memory != Memory::host || !found.is_dense())
     throw UsageError(
         "the detections are on the GPU or strided; fetch them with Pipeline::to_host or dense_in");
-  if (!chosen && found.shape[0] > 1)
+  if (!image && found.shape[0] > 1)
     throw UsageError("these are the detections of {} images; say which", found.shape[0]);
-  const Index image = chosen.value_or(0);
-  if (image < 0 || image >= found.shape[0])
-    throw UsageError("there is no image {} among the detections of {}", image, found.shape[0]);
-  return detections_of(found, image);
+  const Index chosen = image.value_or(0);
+  if (chosen < 0 || chosen >= found.shape[0])
+    throw UsageError("there is no image {} among the detections of {}", chosen, found.shape[0]);
+  return detections_of(found, chosen);
 }
 
 }  // namespace foveal
