@@ -4,8 +4,8 @@ An annotated object is clear if the detector finds it once, with a score of 0.7 
 at each of nine shifts. A copy of one is found once if it has a box in the mosaic, and no second box of it
 or of a piece of it scores 0.5. Second boxes down to 0.25 are counted apart.
 
-The run must take under 1 GB, and find once each clear object that is whole in some tile and overlaps no
-other of its class. For the rest, the result depends on what the detector makes of a crowd or of pieces.
+A copy that is not found once is then shown to the detector alone, in each tile that holds it whole. The run
+must take under 1 GB, and there must be no such copy that the detector found once in most of those tiles.
 """
 
 import json
@@ -177,6 +177,32 @@ def place_of(box: Array, objects: Array, starts: Array, size: int) -> str:
     return ON_SEAM if is_cut else NO_SEAM
 
 
+def outcome_of(boxes: list[tuple[float, float]]) -> str:
+    if not any(iou >= 0.5 for iou, _ in boxes):
+        return "missed"
+    return "repeated" if sum(score >= 0.5 for _, score in boxes) > 1 else "once"
+
+
+def is_lost_in_merging(
+    command: list[str], image: Array, objects: Array, number: int, starts: Array, size: int
+) -> bool:
+    box = objects[number]
+    xs, ys = (set(starts[(starts <= box[i]) & (box[i + 2] <= starts + size)]) for i in (0, 1))
+    if not xs or not ys:
+        return False
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "tiles")
+        folder.mkdir()
+        for x, y in product(xs, ys):
+            tifffile.imwrite(folder / f"{x}_{y}.tif", image[y : y + size, x : x + size])
+        found = detect(command, folder, detector())[0]
+    right = sum(
+        outcome_of(finds(objects, found[f"{x}_{y}.tif"] + np.array([x, y, x, y, 0, 0]))[number]) == "once"
+        for x, y in product(xs, ys)
+    )
+    return 2 * right > len(xs) * len(ys)
+
+
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--side", type=int, default=20000, help="of the mosaic")
@@ -198,6 +224,7 @@ def main() -> int:
         start = time.monotonic()
         found, peak = detect(command, mosaic, steps)
         seconds = time.monotonic() - start
+        image = tifffile.imread(mosaic)
 
     starts = np.arange(0, given.side, given.size - given.overlap).clip(max=given.side - given.size)
     outcomes: dict[str, Counter[str]] = defaultdict(Counter)
@@ -205,21 +232,23 @@ def main() -> int:
         objects = copy.objects()
         boxes = finds(objects, found[mosaic.name])
         for number in copy.photo.clear:
-            is_found = any(iou >= 0.5 for iou, _ in boxes[number])
-            is_repeated = sum(score >= 0.5 for _, score in boxes[number]) > 1
+            outcome = outcome_of(boxes[number])
             counts = outcomes[place_of(objects[number], objects, starts, given.size)]
-            counts["missed" if not is_found else "repeated" if is_repeated else "once"] += 1
-            counts["weak"] += not is_repeated and len(boxes[number]) > 1
-    print("| clear objects | found once | found more than once | missed | with a weak second box |")
-    print("|---" * 5 + "|")
+            counts[outcome] += 1
+            counts["weak"] += outcome != "repeated" and len(boxes[number]) > 1
+            if outcome != "once":
+                counts["lost"] += is_lost_in_merging(command, image, objects, number, starts, given.size)
+    print(
+        "| clear objects | found once | more than once | missed | with a weak second box | lost in merging |"
+    )
+    print("|---" * 6 + "|")
     for place, counts in sorted(outcomes.items()):
-        print(
-            f"| {place} | {counts['once']} | {counts['repeated']} | {counts['missed']} | {counts['weak']} |"
-        )
+        cells = [place, *(str(counts[key]) for key in ("once", "repeated", "missed", "weak", "lost"))]
+        print("| " + " | ".join(cells) + " |")
     print(
         f"\n{len(copies)} photos, {len(found[mosaic.name])} detections, {seconds:.0f} s, {peak / 1e6:.0f} MB"
     )
-    wrong = sum(outcomes[place][fault] for place in (NO_SEAM, ON_SEAM) for fault in ("repeated", "missed"))
+    wrong = sum(counts["lost"] for counts in outcomes.values())
     return 0 if outcomes[ON_SEAM]["once"] and not wrong and peak < 1e9 else 1
 
 
