@@ -5,6 +5,7 @@ Needs numpy and torch. Exits with 1 if any case differs.
 """
 
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,11 +106,7 @@ def main() -> int:
     arguments = parser.parse_args()
     foveal, board = Foveal(arguments.foveal, arguments.backend), Scoreboard()
     for compare in (compare_flip, compare_max_pool, compare_avg_pool):
-        for seed in range(arguments.cases):
-            try:
-                compare(foveal, board, seed)
-            except RuntimeError as error:
-                board.fail(compare.__name__, f"seed {seed}: {error}")
+        board.try_seeds(compare.__name__, arguments.cases, partial(compare, foveal, board))
     print(f"PyTorch {torch.__version__}\n")
     return board.report()
 

@@ -88,11 +88,9 @@ def main() -> int:
     arguments = parser.parse_args()
     foveal, board = Foveal(arguments.foveal, arguments.backend), Scoreboard()
     for compare in (compare_resize, compare_boxes, compare_values):
-        for seed in range(arguments.cases):
-            try:
-                compare(Trial(foveal, board, seed))
-            except RuntimeError as error:
-                board.fail(compare.__name__, f"seed {seed}: {error}")
+        board.try_seeds(
+            compare.__name__, arguments.cases, lambda seed, own=compare: own(Trial(foveal, board, seed))
+        )
     print(f"PyTorch {torch.__version__}\n")
     return board.report()
 

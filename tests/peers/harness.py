@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -94,6 +95,14 @@ class Scoreboard:
         tally = self.tallies.setdefault(title, Tally(0))
         tally.cases += 1
         tally.mismatches.append(message)
+
+    def try_seeds(self, title: str, count: int, compare: Callable[[int], None]) -> None:
+        """A seed for which Foveal fails counts as a mismatch."""
+        for seed in range(count):
+            try:
+                compare(seed)
+            except RuntimeError as error:
+                self.fail(title, f"seed {seed}: {error}")
 
     def report(self) -> int:
         """Prints a Markdown table and every mismatch. Gives the exit code."""
