@@ -25,13 +25,6 @@ namespace foveal::nms {
 inline constexpr int scores_at_once = 8;
 using Scores = float[scores_at_once];
 
-/// A bit for every `scores_at_once` classes, starting over after 32 such blocks.
-using Blocks = std::uint32_t;
-inline constexpr Blocks all_blocks = ~Blocks{0};
-FOVEAL_FUNCTION Blocks block_of(int label) {
-  return Blocks{1} << (static_cast<unsigned>(label) / scores_at_once % 32);
-}
-
 struct Labels {
   int begin;
   int end;
@@ -55,16 +48,14 @@ template <class Source>
 using Tasks = std::span<const Task<Source>>;
 
 /// Lists the candidates of one entry among every `step`-th class from the `lane`-th on, and says whether it
-/// has any. `reserve(count)` gives room for their keys. `place` is that of class 0. It looks only in
-/// `blocks`.
+/// has any. `reserve(count)` gives room for their keys. `place` is that of class 0.
 template <class Entry, class Reserve>
 FOVEAL_FUNCTION bool list_candidates(const Rule& rule, const Entry& entry, int place, int lane, int step,
-                                     const Reserve& reserve, Blocks blocks = all_blocks) {
+                                     const Reserve& reserve) {
   if (!(entry.bound() > rule.score_threshold)) return false;
   const Labels labels = entry.labels();
   Key best = 0;
   for (int first = labels.begin + lane; first < labels.end; first += scores_at_once * step) {
-    if ((blocks & block_of(first)) == 0) continue;
     Scores scores;
     entry.scores(first, step, scores);
     const auto passes = [&](int k) {

@@ -1,9 +1,6 @@
 // NMS on the host: one thread takes an image from its scores to its detections.
-#include <algorithm>
-#include <functional>
-
 #include "backends/host_loops.hpp"
-#include "ops/detection/nms/host_screening.hpp"
+#include "ops/detection/nms/host_collect.hpp"
 
 namespace foveal::nms {
 namespace {
@@ -53,35 +50,38 @@ class KeptBoxes {
 
 // Each thread keeps its own, so a warm call allocates nothing.
 struct Workspace {
-  std::vector<Key> keys;
+  Candidates candidates;
   KeptBoxes kept;
   std::vector<int> kept_of_class;
 };
 
-thread_local Workspace workspace;
+Workspace& own_workspace() {
+  thread_local Workspace workspace;
+  return workspace;
+}
 
-void select(const Rule& rule, const Output& output, Index image, const Box* boxes) {
-  auto& [keys, kept, kept_of_class] = workspace;
+// `find_boxes(keys, boxes)` decodes several boxes at once, which lets their loads and arithmetic overlap.
+void select(const Rule& rule, const Output& output, Index image, Workspace& workspace,
+            FunctionRef<std::span<const Key>, Box*> find_boxes) {
+  auto& [candidates, kept, kept_of_class] = workspace;
   kept.reset(rule.group_of(output.classes.value() - 1) + 1);
   kept_of_class.assign(output.classes.value(), 0);
   int listed = 0;
   bool was_cut = false;
-  auto sorted_end = keys.begin();
-  for (auto next = keys.begin(); next != keys.end() && !(was_cut && listed == output.capacity); ++next) {
-    if (next == sorted_end) {
-      // The list often fills early, so candidates are sorted only as they are needed, in growing parts.
-      sorted_end += std::min(keys.end() - next, 1024 + 3 * (next - keys.begin()));
-      std::nth_element(next, sorted_end, keys.end(), std::greater());
-      std::sort(next, sorted_end, std::greater());
-    }
-    const int label = output.label_of(*next);
-    const Box box = boxes[output.box_of(*next)];
-    if (rule.is_closed(kept_of_class[label]) || kept.remove(rule, rule.group_of(label), box)) continue;
-    kept.add(rule.group_of(label), box);
-    if (kept_of_class[label]++ < rule.max_per_class && listed < output.capacity) {
-      output.write(image, listed++, *next, box);
-    } else {
-      was_cut = true;
+  while (!(was_cut && listed == output.capacity)) {
+    const std::span<const Key> keys = candidates.next();
+    if (keys.empty()) break;
+    Box boxes[Candidates::most_at_once];
+    find_boxes(keys, boxes);
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const int label = output.label_of(keys[i]);
+      if (rule.is_closed(kept_of_class[label]) || kept.remove(rule, rule.group_of(label), boxes[i])) continue;
+      kept.add(rule.group_of(label), boxes[i]);
+      if (kept_of_class[label]++ < rule.max_per_class && listed < output.capacity) {
+        output.write(image, listed++, keys[i], boxes[i]);
+      } else {
+        was_cut = true;
+      }
     }
   }
   output.close(image, listed, was_cut);
@@ -93,36 +93,31 @@ struct HostImages {
   Rule rule;
 
   Index size() const { return task->output.images; }
-  Index bytes() const { return size() * task->most_candidates * Index{sizeof(float)}; }
+  Index bytes() const {
+    return size() * task->output.entries * (task->output.classes.value() * Index{sizeof(float)} + 64);
+  }
 
   void operator()(Index begin, Index end) const {
-    HostScratch scratch;
-    auto* boxes = scratch.take<Box>(task->output.entries);
+    Workspace& workspace = own_workspace();
     for (Index image = begin; image < end; ++image) {
-      workspace.keys.clear();
-      for (const Source& source : task->sources) collect(source, image, boxes);
-      select(rule, task->output, image, boxes);
+      workspace.candidates.reset(rule, task->output);
+      for (const Source& source : task->sources) collect(source, rule, image, workspace.candidates);
+      workspace.candidates.close();
+      select(rule, task->output, image, workspace,
+             [&](std::span<const Key> keys, Box* boxes) { find_boxes(image, keys, boxes); });
     }
   }
 
-  void collect(const Source& source, Index image, Box* boxes) const {
-    constexpr int run = 2048;
-    std::vector<Key>& keys = workspace.keys;
-    const auto reserve = [&keys](int count) {
-      keys.resize(keys.size() + count);
-      return &*(keys.end() - count);
-    };
-    HostScratch scratch;
-    auto* blocks = scratch.take<Blocks>(run);
-    for (int first = 0; first < source.entries(); first += run) {
-      const int count = std::min(run, source.entries() - first);
-      screen(source, image, first, rule.score_threshold, std::span(blocks, count));
-      for_each_screened({blocks, blocks + count}, [&](int i) {
-        const typename Source::Entry entry(source, image, first + i);
-        const int box = source.first_entry() + first + i;
-        if (list_candidates(rule, entry, box * task->output.classes.value(), 0, 1, reserve, blocks[i]))
-          boxes[box] = upright(entry.box());
-      });
+  [[gnu::flatten]] void find_boxes(Index image, std::span<const Key> keys, Box* __restrict boxes) const {
+    if constexpr (requires { task->sources[0].boxes; }) {
+      for (const Key key : keys) prefetch_box(task->sources[0], image, task->output.box_of(key));
+    }
+    for (const Key key : keys) {
+      const int box = task->output.box_of(key);
+      const Source* source = task->sources.data();
+      for (const Source& later : std::span(task->sources).subspan(1))
+        source += box >= later.first_entry() ? 1 : 0;
+      *boxes++ = upright(typename Source::Entry(*source, image, box - source->first_entry()).box());
     }
   }
 };

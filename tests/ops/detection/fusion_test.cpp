@@ -1,4 +1,5 @@
 // A decoder and nms as one op.
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/counted_rows.hpp"
@@ -61,6 +62,28 @@ TEST_P(DecodeAndNms, YoloBoxGivesTheSameBitsFused) {
                       {"class_num", classes},
                       {"conf_thresh", pick<double>(random, {0.01, 0.6})},
                       {"iou_aware", iou_aware}},
+                     random);
+  }
+}
+
+// As in a trained model, few cells are confident and few classes are likely.
+TEST_P(DecodeAndNms, SparseAndExtremeLogitsGiveTheSameBitsFused) {
+  Random random(3);
+  const std::vector<double> rare{NAN, HUGE_VAL, -HUGE_VAL, -200, -6.9, -1.1, 0, 0.5, 3, 3, 20, 20};
+  for (int round = 0; round < 40; ++round) {
+    SCOPED_TRACE(round);
+    const Index classes = pick<Index>(random, {2, 8, 19});
+    const bool iou_aware = round % 2 == 0;
+    const Dims shape{1, classes + (iou_aware ? 6 : 5), draw(random, 3, 13), draw(random, 3, 13)};
+    std::vector<double> logits(shape.product());
+    for (double& logit : logits) logit = draw(random, 0, 3) == 0 ? pick(random, rare) : -9;
+    expect_unchanged("yolo_box", {tensor_of(any_float(random), shape, logits)},
+                     {{"anchors", Value::list({20, 25})},
+                      {"downsample_ratio", 16},
+                      {"class_num", classes},
+                      {"conf_thresh", pick<double>(random, {0, 0.001, 0.5})},
+                      {"iou_aware", iou_aware},
+                      {"iou_aware_factor", pick<double>(random, {0, 0.3, 0.5, 1})}},
                      random);
   }
 }
