@@ -369,14 +369,23 @@ Index Journal::count_missing(History& history) const {
   return missing;
 }
 
+// A limit holds back work, and takes no earlier result away.
+bool Journal::has_entries(History& history, std::size_t input) const {
+  if (input < count_) return counts(input);
+  const std::optional<State> state = history.state_of(input);
+  return state == State::failed || (state == State::done && is_current(history.record_of(input), input));
+}
+
 void Journal::write_common_file(History& history, std::size_t number) const {
+  const CommonFile& common = common_files_[number];
+  const std::size_t end = options_.overwrite || is_stream(common.path) ? count_ : sources_.size();
   const auto for_each_entry = [&](FunctionRef<std::string_view> use) {
-    for (std::size_t input = 0; input < count_; ++input) {
-      const std::string entry = counts(input) ? history.record_of(input).entries.at(number) : "";
+    for (std::size_t input = 0; input < end; ++input) {
+      const std::string entry =
+          has_entries(history, input) ? history.record_of(input).entries.at(number) : "";
       if (!entry.empty()) use(entry);
     }
   };
-  const CommonFile& common = common_files_[number];
   if (options_.shard_count == 1) remove_unfinished({&common.path, 1});
   AtomicFile file(common.path);
   std::string text = common.head;

@@ -46,8 +46,8 @@ class Journal {
   /// for a result.
   void release_claims();
 
-  /// Writes the common files if every input of the job is done or failed. Gives the number of those that are
-  /// not.
+  /// Writes the common files if every input within the limit is done or failed. Gives the number of those
+  /// that are not.
   Index finish();
 
  private:
@@ -68,6 +68,7 @@ class Journal {
   RecordWriter& start();
   void remove_stale_marks() const;
   Index count_missing(History& history) const;
+  bool has_entries(History& history, std::size_t input) const;
   void write_common_file(History& history, std::size_t number) const;
   bool counts(std::size_t input) const { return !is_private_ || is_own(input); }
   void remove_earlier_results(const History& history) const;
