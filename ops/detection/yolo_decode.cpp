@@ -6,6 +6,7 @@
 #include "backends/strided_copy.hpp"
 #include "core/error.hpp"
 #include "core/registry.hpp"
+#include "ops/detection/class_count.hpp"
 
 namespace foveal {
 namespace {
@@ -165,6 +166,7 @@ void YoloDecode::infer(Inputs inputs, Outputs outputs) const {
     if (size) outputs[port].geometry.enter_model(size->height, size->width);
   }
   outputs[0].geometry.box_format = BoxFormat::xyxy;
+  if (format_ == Format::end2end && !classes_) note_class_count(outputs[0].geometry, 0);
 }
 
 template <class T>

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "ops/detection/class_count.hpp"
 #include "ops/detection/class_names.hpp"
 #include "ops/detection/run_lengths.hpp"
 #include "ops/io/output_folder.hpp"
@@ -104,6 +105,13 @@ CommonFile DetectionText::common_file(const std::filesystem::path& path) const {
                             quoted_names_.empty() ? "" : ",name")};
 }
 
+void DetectionText::check_classes(const Sample& detections) const {
+  const Index classes = class_count_of(detections.geometry);
+  if (listed_classes() == 0 || listed_classes() >= classes) return;
+  throw UsageError("the model has {} classes, but {} covers only {}; give it an entry for each", classes,
+                   list_name(), listed_classes());
+}
+
 std::string DetectionText::entry(const Sample& detections, const Sample* masks) const {
   switch (format_) {
     case DetectionFormat::coco: return coco(detections, masks);
@@ -121,13 +129,13 @@ std::string DetectionText::skipped_entry(const Source& source, std::string_view 
 }
 
 std::vector<Detection> DetectionText::restored(const Sample& detections) const {
-  const Index known = std::max(std::ssize(category_ids_), std::ssize(quoted_names_));
+  const Index known = listed_classes();
   std::vector<Detection> result;
   for (const Detection& detection : detections_of(detections.tensor, 0)) {
     if (const Index label = class_of(detection); known > 0 && (label < 0 || label >= known)) {
-      throw std::runtime_error(fmt::format(
-          "write_detections: {} has a detection of class {}, but {} covers only classes 0 to {}",
-          detections.name(), label, quoted_names_.empty() ? "category_ids" : "class_names", known - 1));
+      throw std::runtime_error(
+          fmt::format("write_detections: {} has a detection of class {}, but {} covers only classes 0 to {}",
+                      detections.name(), label, list_name(), known - 1));
     }
     result.push_back(in_source(detection, detections.geometry.y, detections.geometry.x));
   }

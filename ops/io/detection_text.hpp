@@ -20,12 +20,17 @@ class DetectionText {
 
   CommonFile common_file(const std::filesystem::path& path) const;
 
+  /// Throws UsageError if the model is known to have a class without a name or id. It sees no data.
+  void check_classes(const Sample& detections) const;
+
   /// `masks` may be null. Throws std::runtime_error for a class that has no name or id.
   std::string entry(const Sample& detections, const Sample* masks) const;
 
   std::string skipped_entry(const Source& source, std::string_view reason) const;
 
  private:
+  Index listed_classes() const { return std::max(std::ssize(category_ids_), std::ssize(quoted_names_)); }
+  const char* list_name() const { return quoted_names_.empty() ? "category_ids" : "class_names"; }
   std::vector<Detection> restored(const Sample& detections) const;
   std::string coco(const Sample& detections, const Sample* masks) const;
   std::string yolo(const Sample& detections) const;

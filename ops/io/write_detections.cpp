@@ -101,6 +101,7 @@ class WriteDetections : public Writer {
     const Sample& detections = inputs[0];
     require_detections(detections);
     require_known_frame(detections);
+    text_.check_classes(detections);
     if (const Index images = detections.tensor.shape[0]; images != 1) {
       throw UsageError("it takes one image an input, but {} has {}; write_npy takes any number",
                        detections.name(), images);

@@ -3,6 +3,7 @@
 
 #include "core/error.hpp"
 #include "core/registry.hpp"
+#include "ops/detection/class_count.hpp"
 #include "ops/detection/nms/score_rows.hpp"
 
 namespace foveal {
@@ -107,6 +108,7 @@ void Nms::infer(Inputs inputs, Outputs outputs) const {
   if (capacity > most_counted_rows)
     throw refuse("an image can keep at most 2^24 detections; lower max_detections");
   outputs[0].tensor = describe_counted(images_of(boxes), capacity, detection_width);
+  note_class_count(outputs[0].geometry, classes);
 }
 
 void Nms::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const {

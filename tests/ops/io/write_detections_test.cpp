@@ -316,6 +316,42 @@ TEST_P(DetectionJobs, EndAsOneFileWhenTheLastShardIsDone) {
   EXPECT_THAT([&] { run(pipeline); }, is_refused("--overwrite"));
 }
 
+TEST_P(DetectionJobs, KeepTheResultsOfInputsPastALimit) {
+  for (const char* name : {"a.npy", "b.npy", "d.npy"}) add_input(name, 1);
+  folder.write("in/c.npy", "damaged");
+  const PipelineDescription pipeline = job({writer("jsonl")});
+  run(pipeline, {.limit = 1});
+  EXPECT_EQ(lines().size(), 1U);
+  run(pipeline);
+  const std::vector<Json> all = lines();
+  ASSERT_EQ(all.size(), 4U);
+  for (const Index limit : {0, 1, 3}) {
+    run(pipeline, {.limit = limit});
+    EXPECT_EQ(lines(), all);
+    run(pipeline, {.shard = 1, .shard_count = 2, .limit = limit});
+    EXPECT_EQ(lines(), all);
+  }
+
+  add_input("a.npy", 2);
+  add_input("d.npy", 2);
+  run(pipeline, {.limit = 1});
+  EXPECT_THAT(lines(), ElementsAre(testing::Ne(all[0]), all[1], all[2])) << "d's is of a file that is gone";
+  run(pipeline, {.shard_count = 2, .limit = 1, .overwrite = true});
+  EXPECT_EQ(lines().size(), 1U);
+}
+
+TEST_P(DetectionJobs, RefuseTooFewNamesOrIdsBeforeAnyWork) {
+  add_input("a.npy", 1);
+  for (const std::string list : {"class_names", "category_ids"}) {
+    PipelineDescription pipeline = job({{"restore_boxes"}, writer("coco", list + "/d.json")});
+    pipeline.steps.back().arguments.push_back({list, Value::list({7})});
+    EXPECT_THAT([&] { run(pipeline); }, is_refused("has 2 classes, but " + list + " covers only 1"));
+    EXPECT_FALSE(fs::exists(folder / list));
+    pipeline.steps[1].arguments.pop_back();  // without class_num, an end2end output does not tell
+    EXPECT_EQ(run(pipeline).done, 1);
+  }
+}
+
 TEST_P(DetectionJobs, NeverLoseAFile) {
   add_input("a.npy", 1);
   folder.write("in/b.npy", "damaged");
