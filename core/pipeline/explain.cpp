@@ -6,8 +6,8 @@
 
 #include "core/dispatcher.hpp"
 #include "core/error.hpp"
-#include "core/pipeline/journal.hpp"
 #include "core/pipeline/run.hpp"
+#include "core/sources.hpp"
 
 namespace foveal {
 namespace {
@@ -27,8 +27,7 @@ Trial real_inputs(const Plan& plan) {
   } catch (const UsageError& error) {
     return {{}, fmt::format("  none: {}\n", error.what())};
   }
-  leave_out_results(plan.graph(), all);
-  check_destinations_distinct(plan.graph(), all);
+  settle_inputs(plan, all);
 
   Trial trial{{}, fmt::format("  {} found, in batches of up to {}\n", all.size(), plan.batch_size())};
   std::vector<Source> tried;

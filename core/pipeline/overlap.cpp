@@ -39,8 +39,8 @@ class Overlapping : public Stages {
 
   void write(Results results) override {
     Writing& writing = behind_.emplace_back(Writing{std::move(results)});
-    for (const auto& entry : writing.results.writes) writing.bytes += bytes_of(entry.second);
-    if (writing.results.writes.empty() && writing.results.counted.empty()) return;
+    writing.bytes = bytes_of(writing.results.values);
+    if (std::ranges::all_of(writing.results.values, &Batch::empty)) return;
     for (std::size_t sample = 0; sample < writing.results.records.size(); ++sample) {
       writing.tasks.push_back(workers_.add([this, &writing, sample] {
         const Timer timer(write_seconds, workers_.most());

@@ -13,8 +13,7 @@ namespace foveal {
 namespace {
 
 Sources list_inputs(const Plan& plan, const RunOptions& options) {
-  const Graph& graph = plan.graph();
-  const Step& first = graph.steps.front();
+  const Step& first = plan.graph().steps.front();
   if (!first.reader) throw UsageError("{}: a pipeline must start with a reader", first.where);
   if (options.shard < 0 || options.shard >= options.shard_count) {
     throw UsageError("there is no shard {} of {}; shards count from 0", options.shard, options.shard_count);
@@ -25,48 +24,50 @@ Sources list_inputs(const Plan& plan, const RunOptions& options) {
   } catch (const UsageError& error) {
     throw UsageError("{}: {}", first.where, error.what());
   }
-  for (std::size_t place = 1; place < all.size(); ++place) {
-    if (all.name(place - 1) < all.name(place)) continue;
-    throw UsageError("{}: {} and {} both give {}, or are out of order", first.where,
-                     all[place - 1].file.string(), all[place].file.string(), all.name(place));
-  }
-  leave_out_results(graph, all);
-  if (const auto* reader = dynamic_cast<const JobReader*>(first.reader.get()))
-    plan.check_examples(reader->examples_among(all));
-  check_destinations_distinct(graph, all, options.other_outputs);
+  settle_inputs(plan, all, options.other_outputs);
   return all;
 }
 
+std::vector<WriterStep> writers_of(const Graph& graph) {
+  std::vector<WriterStep> writers;
+  for (const Step& step : graph.steps) {
+    if (step.writer) writers.push_back({&step, step.writer->common_file().has_value()});
+  }
+  return writers;
+}
+
 // The caller holds `sources` until a GPU's kernels are done, since another stream would reuse their memory.
-Results compute(const Plan& plan, const Batches& sources) {
+Results compute(const Plan& plan, std::span<const WriterStep> writers, const Batches& sources) {
   Values values = plan.values_from(sources);
-  Values kept(values.size());
-  const auto is_counted = [&](int value) {
-    return !values[value].empty() && values[value][0].tensor.counted;
-  };
-  std::vector<int> counted;
+  Results results{writers, Values(values.size()), {}};
+  Values& kept = results.values;
+
+  // Counted rows tell whether a limit cut them, and pass that on. Those first made are kept for its sake,
+  // unless a writer reads any that come from them.
+  PooledVector<int> origins(values.size(), -1);
+  const auto is_counted = [&](int value) { return origins[value] >= 0; };
   for (std::size_t number = 0; number < plan.groups().size(); ++number) {
     const Group& group = plan.groups()[number];
-    const bool passes_counts_on = std::ranges::any_of(group.inputs, is_counted);
+    const auto counted_input = std::ranges::find_if(group.inputs, is_counted);
     plan.execute_group(number, values);
     for (const int value : group.outputs) {
-      if (passes_counts_on || !is_counted(value)) continue;
-      counted.push_back(value);
-      kept[value] = values[value];
+      if (values[value].empty() || !values[value][0].tensor.counted) continue;
+      origins[value] = counted_input == group.inputs.end() ? value : origins[*counted_input];
+      if (origins[value] == value) kept[value] = values[value];
     }
   }
-  for (const int value : counted) values[value] = std::move(kept[value]);
-
-  const auto dense = [&](const std::vector<int>& numbers) {
-    for (const int value : numbers) {
-      const Memory memory = values[value][0].tensor.memory;
-      values[value] = dense_in(choose_context({}, memory), memory, values[value]);
-    }
-    return select(values, numbers);
+  const auto for_each_written = [&](FunctionRef<int> use) {
+    for (const WriterStep& writer : writers) std::ranges::for_each(writer.step->inputs, use);
   };
-  Results results{{}, dense(counted), {}};
-  for (const Step& step : plan.graph().steps) {
-    if (step.writer) results.writes.emplace_back(step.writer.get(), dense(step.inputs));
+  for_each_written([&](int value) {
+    if (is_counted(value)) kept[origins[value]].clear();
+  });
+  for_each_written([&](int value) { kept[value] = values[value]; });
+
+  for (Batch& batch : kept) {
+    if (batch.empty()) continue;
+    const Memory memory = batch[0].tensor.memory;
+    batch = dense_in(choose_context({}, memory), memory, batch);
   }
   plan.context().wait();
   return results;
@@ -78,6 +79,7 @@ class Run {
       : plan_(plan),
         options_(options),
         report_(report),
+        writers_(writers_of(plan.graph())),
         sources_(list_inputs(plan, options)),
         journal_(plan, sources_, options) {
     report = {};
@@ -153,7 +155,7 @@ class Run {
       while (!results && !batch.places.empty()) {
         try {
           const Timer timer(compute_seconds_);
-          results = compute(plan_, batch.ports);
+          results = compute(plan_, writers_, batch.ports);
         } catch (const LateInputError& error) {
           const std::size_t place = batch.take_out(*error.source());
           loaded[place].problem = error.what();
@@ -183,9 +185,9 @@ class Run {
       throw std::runtime_error(fmt::format("{}: {} (on_error is stop)", failure.name, failure.reason));
     }
     InputRecord record{InputRecord::State::failed, failure.name};
-    for (const Step& step : plan_.graph().steps) {
-      if (step.writer && step.writer->common_file())
-        record.entries.push_back(step.writer->skipped_entry(loaded.source, failure.reason));
+    for (const auto& [step, has_common_file] : writers_) {
+      if (has_common_file)
+        record.entries.push_back(step->writer->skipped_entry(loaded.source, failure.reason));
     }
     journal_.add(input, std::move(record));
     report_.skipped.push_back(failure);
@@ -222,6 +224,7 @@ class Run {
   const Plan& plan_;
   const RunOptions& options_;
   RunReport& report_;
+  std::vector<WriterStep> writers_;
   Sources sources_;
   Journal journal_;
   std::atomic<double> compute_seconds_ = 0;
@@ -231,6 +234,19 @@ class Run {
 };
 
 }  // namespace
+
+void settle_inputs(const Plan& plan, Sources& all, std::span<const std::filesystem::path> other_outputs) {
+  const Step& first = plan.graph().steps.front();
+  for (std::size_t place = 1; place < all.size(); ++place) {
+    if (all.name(place - 1) < all.name(place)) continue;
+    throw UsageError("{}: {} and {} both give {}, or are out of order", first.where,
+                     all[place - 1].file.string(), all[place].file.string(), all.name(place));
+  }
+  leave_out_results(plan.graph(), all);
+  if (const auto* reader = dynamic_cast<const JobReader*>(first.reader.get()))
+    plan.check_examples(reader->examples_among(all));
+  check_destinations_distinct(plan.graph(), all, other_outputs);
+}
 
 void refuse_all_inputs(const std::string& reason) {
   throw UsageError("the pipeline fits none of its inputs: {}", reason);

@@ -44,6 +44,10 @@ struct RunReport {
 /// none of its inputs. Any other exception means that the run failed; `report` then tells how far it came.
 void run_pipeline(const Plan& plan, const RunOptions& options, RunReport& report);
 
+/// Makes the job's inputs of what its reader has listed, by leaving out its own results. Throws UsageError
+/// for all that their names show to be wrong.
+void settle_inputs(const Plan& plan, Sources& all, std::span<const std::filesystem::path> other_outputs = {});
+
 /// Throws the UsageError of a pipeline that fits none of its inputs; `reason` is that of the first.
 [[noreturn]] void refuse_all_inputs(const std::string& reason);
 

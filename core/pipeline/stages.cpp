@@ -75,18 +75,19 @@ class InTurn : public Stages {
 }  // namespace
 
 void write_sample(Results& results, std::size_t sample, Context& context) {
-  const auto on_host = [&](const Batch& batch) {
-    return dense_in(context, Memory::host, Batch{batch[sample]});
-  };
   InputRecord& record = results.records[sample].second;
-  for (const auto& [writer, values] : results.writes) {
-    Batches inputs;
-    for (const Batch& batch : values) inputs.push_back(on_host(batch));
-    std::string entry = writer->write({inputs, 0});
-    if (writer->common_file()) record.entries.push_back(std::move(entry));
+  Values on_host(results.values.size());
+  for (std::size_t value = 0; value < on_host.size(); ++value) {
+    if (results.values[value].empty()) continue;
+    on_host[value] = dense_in(context, Memory::host, Batch{results.values[value][sample]});
+    if (const Tensor& tensor = on_host[value][0].tensor; tensor.counted)
+      record.images_cut = std::max(record.images_cut, images_cut(tensor));
   }
-  for (const Batch& batch : results.counted)
-    record.images_cut = std::max(record.images_cut, images_cut(on_host(batch)[0].tensor));
+  for (const auto& [step, has_common_file] : results.writers) {
+    const Batches inputs = select(on_host, step->inputs);
+    std::string entry = step->writer->write({inputs, 0});
+    if (has_common_file) record.entries.push_back(std::move(entry));
+  }
 }
 
 std::unique_ptr<Stages> stages_in_turn(const Plan& plan, Stages::Queue queue) {

@@ -7,10 +7,16 @@
 
 namespace foveal {
 
-/// What the host needs of a batch that has been computed, dense but in any memory.
+struct WriterStep {
+  const Step* step;
+  bool has_common_file;
+};
+
+/// What the host needs of a batch that has been computed.
 struct Results {
-  std::vector<std::pair<Writer*, Batches>> writes;
-  Batches counted;  // as first made, whether or not a writer reads them
+  std::span<const WriterStep> writers;
+  Values values;  // those that a writer reads or that tell of cut rows, dense but in any memory; others are
+                  // empty
   std::vector<std::pair<std::size_t, InputRecord>> records;  // for each sample, with its input
 };
 

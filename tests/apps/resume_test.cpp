@@ -3,13 +3,13 @@
 
 #include <chrono>
 #include <csignal>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <thread>
 
 #include "ops/io/npy.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/command.hpp"
+#include "tests/support/results.hpp"
 
 namespace foveal::test {
 namespace {
@@ -61,22 +61,12 @@ class Resume : public testing::Test {
     return count;
   }
 
-  // All but the journal.
-  std::map<fs::path, std::string> files_in(const char* name) const {
-    std::map<fs::path, std::string> files;
-    for (const auto& entry : fs::recursive_directory_iterator(folder / name)) {
-      if (entry.is_regular_file() && entry.path().parent_path().filename() != ".foveal")
-        files[entry.path().lexically_relative(folder / name)] = content_of(entry);
-    }
-    return files;
-  }
-
   void expect_resumes_as_unbroken() const {
     const Outcome last = run_foveal(folder, {"run", "p.yaml"});
     EXPECT_EQ(last.exit, 3) << last.err;
     if (!fs::exists(folder / "unbroken")) run_foveal(folder, {"run", "p.yaml", "out=unbroken"});
-    EXPECT_EQ(files_in("out").size(), 118U);
-    EXPECT_TRUE(files_in("out") == files_in("unbroken"));
+    EXPECT_EQ(files_in(folder / "out").size(), 118U);
+    EXPECT_TRUE(files_in(folder / "out") == files_in(folder / "unbroken"));
   }
 
   TemporaryFolder folder;

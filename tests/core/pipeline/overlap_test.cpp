@@ -1,6 +1,5 @@
 // Jobs on the GPU backend, whose stages run on threads of their own. These also run under ThreadSanitizer.
 #include <atomic>
-#include <map>
 #include <thread>
 
 #include "core/pipeline/load.hpp"
@@ -9,6 +8,7 @@
 #include "ops/io/codecs.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/results.hpp"
 
 namespace foveal::test {
 namespace {
@@ -119,21 +119,12 @@ class OverlappingJob : public testing::Test {
     return report;
   }
 
-  std::map<fs::path, std::string> files_in(const std::string& name) const {
-    std::map<fs::path, std::string> files;
-    for (const auto& entry : fs::recursive_directory_iterator(folder / name)) {
-      if (entry.is_regular_file() && entry.path().parent_path().filename() != ".foveal")
-        files[entry.path().lexically_relative(folder / name)] = content_of(entry);
-    }
-    return files;
-  }
-
   void expect_ends_as_in_turn(const std::string& output, Index batch_size = 3) const {
     const RunReport report = run(gpu(), output, fmt::format("batch_size: {}", batch_size));
     EXPECT_EQ(report.done, 37);
     EXPECT_EQ(report.skipped.size(), 3U);
     run(Backend::serial, "serial", "");
-    EXPECT_TRUE(files_in(output) == files_in("serial"));
+    EXPECT_TRUE(files_in(folder / output) == files_in(folder / "serial"));
   }
 
   TemporaryFolder folder;
@@ -149,7 +140,7 @@ TEST_F(OverlappingJob, RecordsWhatIsInFlightWhenItStops) {
       run(gpu(), "out", "batch_size: 5", {.on_batch = [&] { stop = true; }, .stop = &stop});
   EXPECT_TRUE(report.stopped);
   EXPECT_EQ(report.done, 5);
-  EXPECT_EQ(files_in("out").size(), 10U);
+  EXPECT_EQ(files_in(folder / "out").size(), 10U);
   expect_ends_as_in_turn("out");
 }
 
@@ -158,7 +149,7 @@ TEST_F(OverlappingJob, KeepsEarlierResultsWhenAnInputOrAWriteFails) {
     return testing::ThrowsMessage<std::runtime_error>(HasSubstr(words));
   };
   EXPECT_THAT([&] { run(gpu(), "out", "batch_size: 4\non_error: stop"); }, fails_with("12.png"));
-  EXPECT_EQ(files_in("out").size(), 24U);
+  EXPECT_EQ(files_in(folder / "out").size(), 24U);
   const auto block = [&] { fs::create_directories(folder / "out/flipped/39.png"); };
   EXPECT_THAT([&] { run(gpu(), "out", "batch_size: 4", {.on_batch = block}); }, fails_with("cannot write"));
   fs::remove(folder / "out/flipped/39.png");

@@ -1,7 +1,11 @@
 // Running and explaining a plan over files.
 #include "core/pipeline/run.hpp"
 
+#include <mutex>
+#include <set>
+
 #include "core/pipeline/explain.hpp"
+#include "core/registry.hpp"
 #include "ops/io/npy.hpp"
 #include "tests/core/toy_ops.hpp"
 #include "tests/support/backends.hpp"
@@ -17,6 +21,41 @@ using testing::IsEmpty;
 
 const std::string add_ten = "- {op: test_add, amount: 10}\n";
 
+// Lists each input's first value in a common file.
+struct ListValues : Writer {
+  explicit ListValues(const Parameters& parameters) : path(parameters.text("path")) {}
+
+  std::optional<fs::path> destination(const Source& /*source*/) const override { return {}; }
+
+  std::optional<CommonFile> common_file() const override {
+    ++times_asked;
+    return CommonFile{.path = path, .summarise = [](FunctionRef<FunctionRef<std::string_view>> for_each) {
+                        std::string text;
+                        for_each([&](std::string_view entry) { text += entry; });
+                        if (const auto work = std::exchange(meanwhile, {})) work();
+                        return text;
+                      }};
+  }
+
+  std::string write(Inputs inputs) const override {
+    const std::scoped_lock lock(mutex);
+    if (seen != nullptr) seen->push_back(inputs[0].tensor);
+    return fmt::format("{} ", *inputs[0].tensor.as<float>());
+  }
+
+  fs::path path;
+  static inline std::atomic<int> times_asked = 0;
+  static inline std::function<void()> meanwhile;  // runs once, when a file's text is ready but not in place
+  static inline std::vector<Tensor>* seen = nullptr;
+  static inline std::mutex mutex;
+};
+
+const bool registered = register_op<ListValues>(
+    {.name = "test_list",
+     .summary = "A toy writer.",
+     .inputs = {{"values", "f32"}},
+     .parameters = {{.name = "path", .kind = Kind::text, .help = "the file", .required = true}}});
+
 class Runner : public testing::Test {
  protected:
   // in/0.npy holds 0, and so on.
@@ -29,6 +68,10 @@ class Runner : public testing::Test {
 
   std::string writer(const std::string& output) const {
     return fmt::format("- {{op: write_npy, path: '{}'}}\n", (folder / output).string());
+  }
+
+  std::string lister(const std::string& file) const {
+    return fmt::format("- {{op: test_list, path: '{}'}}\n", (folder / file).string());
   }
 
   PipelineDescription job(const std::string& output = "out", const std::string& steps = add_ten) const {
@@ -200,6 +243,44 @@ TEST_F(Runner, GuardsAnUnfinishedJobsEntriesAfterAnEarlierJobHasFinished) {
   fs::remove(folder / "all.csv");
   run(detect(0.2), {.shard = 0, .shard_count = 2});
   EXPECT_THAT([&] { run(detect(0.3)); }, is_refused("--overwrite"));
+}
+
+TEST_F(Runner, LetsNoSlowRankLeaveAnOlderCommonFile) {
+  make_inputs(3);
+  folder.write("in/1.npy", "not an array");
+  const PipelineDescription pipeline = job("out", lister("all.txt"));
+  run(pipeline, {.shard = 1, .shard_count = 2});
+  ListValues::meanwhile = [&] {
+    write_npy_file(folder / "in/1.npy", tensor_of(DType::f32, {1}, {7}));
+    RunReport other;
+    run_pipeline(Plan(pipeline), {.shard = 1, .shard_count = 2}, other);
+    EXPECT_EQ(content_of(folder / "all.txt"), "0 7 2 ");
+  };
+  run(pipeline, {.shard = 0, .shard_count = 2});
+  EXPECT_EQ(content_of(folder / "all.txt"), "0 7 2 ");
+}
+
+TEST_F(Runner, FetchesAValueOnceForAllWritersAndAsksForCommonFilesOnceAJob) {
+  for (const Backend backend : built_backends()) {
+    std::set<int> times_asked;
+    for (const int count : {2, 6}) {
+      fs::remove_all(folder.path());
+      make_inputs(count);
+      PipelineDescription pipeline = job("out", "- {op: flip, axes: 0}\n" + lister("a") + lister("b"));
+      pipeline.backend = backend;
+      std::vector<Tensor> seen;  // which keeps their memory from being used again
+      ListValues::seen = &seen;
+      ListValues::times_asked = 0;
+      run(pipeline);
+      ListValues::seen = nullptr;
+      times_asked.insert(ListValues::times_asked);
+      std::set<const void*> copies;
+      for (const Tensor& tensor : seen) copies.insert(tensor.data);
+      EXPECT_EQ(std::ssize(seen), 2 * count);
+      EXPECT_EQ(std::ssize(copies), count);
+    }
+    EXPECT_EQ(times_asked.size(), 1U);
+  }
 }
 
 TEST_F(Runner, ResumesWithItsResultsAmongItsInputs) {
