@@ -1,81 +1,106 @@
-"""Post-processing in PyTorch with torchvision's NMS. Each function is named after a row's job."""
+"""Post-processing in PyTorch with torchvision's NMS, for the rows with `candidates`."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from detection_data import ANCHORS, RATIO
+from detection_data import Limits
 from peer_case import Case, Form, Forms
-from torchvision.ops import batched_nms
-
-SCORE_THRESHOLD, IOU_THRESHOLD, MAX_DETECTIONS = 0.25, 0.45, 300
+from recipes import listed
+from torchvision import ops
 
 # From a slice of the batch to its candidates: their images within the slice, corners, scores and classes.
-Finder = Callable[[slice], tuple[Any, Any, Any, Any]]
-
-
-def forms(case: Case, find: Finder, classes: int) -> Forms:
-    def one_image(number: int) -> Any:
-        _, boxes, scores, labels = find(slice(number, number + 1))
-        kept = batched_nms(boxes, scores, labels, IOU_THRESHOLD)[:MAX_DETECTIONS]
-        return boxes[kept], scores[kept], labels[kept]
-
-    def image_by_image() -> Any:
-        images, *candidates = find(slice(None))
-        counts = torch.bincount(images, minlength=len(case.samples)).tolist()
-        parts = zip(*(values.split(counts) for values in candidates), strict=True)
-        return [batched_nms(*part, IOU_THRESHOLD)[:MAX_DETECTIONS] for part in parts]
-
-    def at_once() -> Any:
-        """Spared the splitting of the result by image."""
-        images, boxes, scores, labels = find(slice(None))
-        return batched_nms(boxes, scores, images * classes + labels, IOU_THRESHOLD)
-
-    yield Form("torchvision", "image by image", image_by_image)
-    yield Form("torchvision", "at once", at_once)
-    if not case.gpu:
-        yield Form("torchvision", "by samples", case.in_threads(one_image))
+Candidates = tuple[Any, Any, Any, Any]
+Finder = Callable[[slice], Candidates]
 
 
 def corners(centres: Any, sizes: Any) -> Any:
     return torch.cat([centres - sizes / 2, centres + sizes / 2], 1)
 
 
-def nms(case: Case) -> Forms:
+def in_scores(case: Case, threshold: float) -> tuple[Finder, int]:
     boxes, scores = case.inputs
 
-    def find(part: slice) -> tuple[Any, Any, Any, Any]:
-        image, entry, label = (scores[part] > SCORE_THRESHOLD).nonzero(as_tuple=True)
-        return image, boxes[part][image, entry], scores[part][image, entry, label], label
+    def find(part: slice) -> Candidates:
+        image, entry, label = (scores[part] > threshold).nonzero(as_tuple=True)
+        return image, boxes[part][image, entry].float(), scores[part][image, entry, label].float(), label
 
-    return forms(case, find, scores.shape[2])
+    return find, scores.shape[2]
 
 
-def detect_v8(case: Case) -> Forms:
-    def find(part: slice) -> tuple[Any, Any, Any, Any]:
+def in_predictions(case: Case, threshold: float) -> tuple[Finder, int]:
+    """Tests the best score or the objectness first, and decodes only what passes."""
+    is_v8 = case.step["format"] == "v8"
+
+    def find(part: slice) -> Candidates:
         output = case.inputs[0][part]
-        image, entry = (output[:, 4:].amax(1) > SCORE_THRESHOLD).nonzero(as_tuple=True)
-        rows = output[image, :, entry]
-        at, label = (rows[:, 4:] > SCORE_THRESHOLD).nonzero(as_tuple=True)
-        return image[at], corners(rows[at, :2], rows[at, 2:4]), rows[at, 4 + label], label
+        image, entry = ((output[:, 4:].amax(1) if is_v8 else output[..., 4]) > threshold).nonzero(
+            as_tuple=True
+        )
+        rows = (output[image, :, entry] if is_v8 else output[image, entry]).float()
+        scores = rows[:, 4:] if is_v8 else rows[:, 5:] * rows[:, 4:5]
+        at, label = (scores > threshold).nonzero(as_tuple=True)
+        return image[at], corners(rows[at, :2], rows[at, 2:4]), scores[at, label], label
 
-    return forms(case, find, case.row.shape[1] - 4)
+    return find, case.row.shape[1] - 4 if is_v8 else case.row.shape[2] - 5
+
+
+def in_heads(case: Case, threshold: float) -> tuple[Finder, int]:
+    """Tests objectness first, and decodes only what passes."""
+    ratios = listed(case.step["downsample_ratio"])
+    anchors = case.constant(case.step["anchors"]).view(len(ratios), -1, 2)
+    heads = [head.unflatten(1, (anchors.shape[1], -1)) for head in case.inputs]
+    last_pixel = case.constant([heads[0].shape[axis] * ratios[0] - 1 for axis in (4, 3, 4, 3)])
+    first_pixel = torch.zeros_like(last_pixel)
+
+    def in_head(head: Any, sizes: Any, ratio: int) -> Candidates:
+        image, anchor, y, x = (head[:, :, 4].sigmoid() > threshold).nonzero(as_tuple=True)
+        logits = head[image, anchor, :, y, x].float()
+        rows = logits.sigmoid()
+        boxes = corners((rows[:, :2] + torch.stack([x, y], 1)) * ratio, logits[:, 2:4].exp() * sizes[anchor])
+        scores = rows[:, 5:] * rows[:, 4:5]
+        at, label = (scores > threshold).nonzero(as_tuple=True)
+        return image[at], boxes[at].clamp(first_pixel, last_pixel), scores[at, label], label
+
+    def find(part: slice) -> Candidates:
+        found = [in_head(head[part], *own) for head, *own in zip(heads, anchors, ratios, strict=True)]
+        if len(found) == 1:
+            return found[0]
+        images, *others = map(torch.cat, zip(*found, strict=True))
+        images, order = images.sort()
+        return images, others[0][order], others[1][order], others[2][order]
+
+    return find, case.step["class_num"]
 
 
 def detect(case: Case) -> Forms:
-    """Tests objectness first, and decodes only what passes."""
-    anchors = case.constant(ANCHORS).view(-1, 2)
-    heads = case.inputs[0].unflatten(1, (len(anchors), -1))
+    limits = Limits.of(case.row)
+    finder = {"nms": in_scores, "yolo_decode": in_predictions, "yolo_box": in_heads}[case.step["op"]]
+    find, classes = finder(case, limits.score_threshold)
 
-    def find(part: slice) -> tuple[Any, Any, Any, Any]:
-        image, anchor, y, x = (heads[part][:, :, 4].sigmoid() > SCORE_THRESHOLD).nonzero(as_tuple=True)
-        logits = heads[part][image, anchor, :, y, x]
-        rows = logits.sigmoid()
-        boxes = corners(
-            (rows[:, :2] + torch.stack([x, y], 1)) * RATIO, logits[:, 2:4].exp() * anchors[anchor]
-        )
-        scores = rows[:, 5:] * rows[:, 4:5]
-        at, label = (scores > SCORE_THRESHOLD).nonzero(as_tuple=True)
-        return image[at], boxes[at].clamp(0, heads.shape[4] * RATIO - 1), scores[at, label], label
+    def kept(boxes: Any, scores: Any, labels: Any) -> Any:
+        if limits.class_agnostic:
+            return ops.nms(boxes, scores, limits.iou_threshold)[: limits.max_detections]
+        return ops.batched_nms(boxes, scores, labels, limits.iou_threshold)[: limits.max_detections]
 
-    return forms(case, find, heads.shape[2] - 5)
+    def one_image(number: int) -> Any:
+        _, boxes, scores, labels = find(slice(number, number + 1))
+        places = kept(boxes, scores, labels)
+        return boxes[places], scores[places], labels[places]
+
+    def image_by_image() -> Any:
+        images, *candidates = find(slice(None))
+        counts = torch.bincount(images, minlength=len(case.samples)).tolist()
+        return [kept(*part) for part in zip(*(values.split(counts) for values in candidates), strict=True)]
+
+    def at_once() -> Any:
+        """Spared the splitting of the result by image, and with it the limit for each."""
+        images, boxes, scores, labels = find(slice(None))
+        groups = images if limits.class_agnostic else images * classes + labels
+        return ops.batched_nms(boxes, scores, groups, limits.iou_threshold)
+
+    if len(case.samples) > 1:
+        yield Form("torchvision", "image by image", image_by_image)
+        if not case.gpu:
+            yield Form("torchvision", "by samples", case.in_threads(one_image), pooled=True)
+    yield Form("torchvision", "at once", at_once)

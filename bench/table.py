@@ -1,5 +1,6 @@
 """Judges results against their targets, and writes the lines of the Markdown table."""
 
+import re
 import statistics
 
 from rows import Result, Target
@@ -58,9 +59,21 @@ def line(cells: list[str]) -> str:
     return "| " + " | ".join(cell.replace("|", "/") for cell in cells) + " |"
 
 
-def heading(peers: list[str]) -> str:
-    cells = ["workload", "Foveal", "floor", "x floor", *peers, "speed-up", "target", "met"]
+def setting(info: str, results: list[Result], versions: dict[str, str]) -> str:
+    """The hardware, from the text of `foveal info`, its copy bandwidth and the peers' versions."""
+    on_host = re.search(r"^using +(openmp|serial)", info, re.MULTILINE)
+    hardware = re.findall(rf"^{'host' if on_host else 'device'} +(.*)", info, re.MULTILINE)
+    rates = [result.report.get("copy_bytes_per_second") for result in results if not result.row.one_thread]
+    copy = [f"copy {rate / 1e9:.1f} GB/s" for rate in rates if rate][:1]
+    return "; ".join([*hardware, *copy, *(f"{name} {version}" for name, version in versions.items())])
+
+
+def header(cells: list[str]) -> str:
     return line(cells) + "\n" + "|---" * len(cells) + "|"
+
+
+def heading(peers: list[str]) -> str:
+    return header(["workload", "Foveal", "floor", "x floor", *peers, "speed-up", "target", "met"])
 
 
 def single_cells(result: Result, peers: list[str]) -> list[str]:

@@ -6,36 +6,47 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import detection_data
 import numpy as np
+from floors import unread_bytes
 from PIL import Image
-from rows import Result, Row, brief
-from workloads import unread_bytes
+from rows import PIPELINES, Result, Row, brief
 
-PIPELINES = Path(__file__).resolve().parent / "pipelines"
+
+def file_stem(row: Row) -> str:
+    return row.label.replace("#", "_") or f"{row.stem}_{row.dimensions}"
 
 
 def input_words(row: Row, scratch: Path) -> list[str]:
     if not row.candidates:
-        return ["--shape", row.dimensions, "--dtype", row.dtype]
+        shapes = [word for shape in row.shapes for word in ("--shape", "x".join(map(str, shape)))]
+        return [*shapes, "--dtype", row.dtype]
     words = []
     for port, array in enumerate(detection_data.inputs(row)):
-        file = scratch / f"{row.stem}_{row.dimensions}_{port}.npy"
+        file = scratch / f"{file_stem(row)}_{port}.npy"
         np.save(file, array)
         words += ["--input", f'"{file}"']
     return words
 
 
-def case_line(row: Row, scratch: Path) -> str:
-    words = [row.job, *row.assignments, *input_words(row, scratch)]
+def command_of(row: Row, scratch: Path) -> str:
+    """Writes the files that the command names."""
+    job = row.job
+    if row.pipeline:
+        file = scratch / f"{file_stem(row)}.yaml"
+        file.write_text(json.dumps({"steps": row.pipeline}) + "\n")
+        job = f'"{file}"'
+    words = [job, *row.assignments, *input_words(row, scratch)]
     words += ["--layout", row.layout] if row.layout else []
     words += ["--outputs", str(row.outputs)] if row.outputs else []
     words += ["--ragged"] if row.ragged else []
-    words += ["--back-to-back", "--repeat", str(row.calls_a_round)] if row.back_to_back else []
+    words += ["--back-to-back"] if row.back_to_back else []
+    words += ["--repeat", str(row.calls_a_round if row.back_to_back else row.repeat)]
     words += ["--backend", "serial"] if row.one_thread else []
     return " ".join(words)
 
@@ -45,8 +56,8 @@ class Foveal:
     program: Path
     backend: str
     threads: int
-    check: bool
     scratch: Path
+    verbose: bool = True
 
     def start(self, command: str, *words: str | Path) -> "subprocess.Popen[str]":
         return subprocess.Popen(
@@ -66,48 +77,58 @@ class Foveal:
 
     def measure(self, rows: list[Row]) -> list[Result]:
         results = [Result(row) for row in rows]
-        pending = [result for result in results if not result.row.whole_run]
-        while pending:
-            self.run_cases(pending)
+        benched = [result for result in results if not result.row.whole_run]
+        self.find_sizes([result for result in benched if result.row.ragged])
+        lines = []
+        for result in benched:
+            result.command = command_of(result.row, self.scratch)
+            result.saved = str(self.scratch / f"{file_stem(result.row)}_saved") if result.row.compared else ""
+            saves = f' --save "{result.saved}"' if result.saved else ""
+            lines.append(result.command + " --check" * result.row.checked + saves)
+        for result, report in zip(benched, self.reports(lines), strict=True):
+            record(result, report)
+            if self.verbose or result.error:
+                outcome = result.error or f"{report['seconds'] * 1e6:.1f} us"
+                print(f"Foveal: {result.row.name}: {outcome}", file=sys.stderr, flush=True)
         for result in results:
             try:
                 if result.row.whole_run:
                     result.seconds = self.time_whole_run(result.row)
-                # A tiny call is all overhead, and what NMS must read depends on the data.
-                elif result.seconds and result.report["bytes"] > 1000 and not result.row.candidates:
-                    self.find_floor(result)
             except RuntimeError as error:
                 result.error = brief(error)
         return results
 
-    def run_cases(self, pending: list[Result]) -> None:
-        """One process takes them all off the list, unless one of them brings it down."""
+    def tune(self, results: list[Result]) -> None:
+        lines = [f"{result.command} --tune --copy-bandwidth 0" for result in results]
+        for result, report in zip(results, self.reports(lines), strict=True):
+            result.tuned_seconds = report.get("seconds")
+            result.error = result.error or report.get("error", "")
+            result.report["tuned_launches"] = report.get("launches", [])
+
+    def reports(self, lines: list[str]) -> Iterator[dict[str, Any]]:
+        """One for each line of arguments. One process takes them all, unless one of them brings it down."""
         cases = self.scratch / "cases.txt"
-        cases.write_text("".join(case_line(result.row, self.scratch) + "\n" for result in pending))
-        with self.start("bench", "--cases", cases, "--json", *(["--check"] if self.check else [])) as process:
-            for line in process.stdout or ():
-                record(pending.pop(0), json.loads(line))
-        if pending:
-            record(pending.pop(0), {"error": f"foveal bench ended with {process.returncode}"})
+        done = 0
+        while done < len(lines):
+            cases.write_text("".join(line + "\n" for line in lines[done:]))
+            with self.start("bench", "--cases", cases, "--json") as process:
+                for line in process.stdout or ():
+                    done += 1
+                    yield json.loads(line)
+            if done < len(lines):
+                done += 1
+                yield {"error": f"foveal bench ended with {process.returncode}"}
 
-    def find_floor(self, result: Result) -> None:
-        row = result.row
-        sizes = []
-        if row.ragged:
-            sizes = result.sizes = self.ragged_sizes(row)
-        elif "N" in row.layout:
-            sizes = [(row.extent("H"), row.extent("W"))] * row.extent("N")
-        needed = result.report["bytes"] - unread_bytes(row, sizes)
-        result.floor = needed / result.report["copy_bytes_per_second"]
-
-    def ragged_sizes(self, row: Row) -> list[tuple[int, int]]:
-        """The sizes that `--ragged` draws, learnt by saving such a batch without channels."""
-        shape = f"{row.extent('N')}x{row.extent('H')}x{row.extent('W')}x0"
-        folder = self.scratch / shape
-        if not folder.exists():
-            words = f"flip axes=W --shape {shape} --layout NHWC --ragged --copy-bandwidth 0 --save"
-            self.run("bench", *words.split(), folder)
-        return [np.load(file).shape[:2] for file in sorted(folder.glob("input0*.npy"))]
+    def find_sizes(self, results: list[Result]) -> None:
+        """The sizes that `--ragged` draws, learnt by saving such batches without channels."""
+        shapes = ["x".join(str(result.row.extent(letter)) for letter in "NHW") for result in results]
+        options = "--layout NHWC --ragged --backend serial --copy-bandwidth 0"
+        lines = [
+            f'flip axes=W --shape {shape}x0 {options} --save "{self.scratch / shape}"' for shape in shapes
+        ]
+        for result, shape, _ in zip(results, shapes, self.reports(lines), strict=True):
+            files = sorted((self.scratch / shape).glob("input0*.npy"))
+            result.sizes = [np.load(file).shape[:2] for file in files]
 
     def time_whole_run(self, row: Row) -> float:
         photo = self.scratch / "photo.jpg"
@@ -126,5 +147,6 @@ def record(result: Result, report: dict[str, Any]) -> None:
     result.error = report.get("error", "")
     if "check" in report and not report["check"]["passed"]:
         result.error = f"the result differs from that of {report['check']['against']}"
-    outcome = result.error or f"{report['seconds'] * 1e6:.1f} us"
-    print(f"Foveal: {result.row.name}: {outcome}", file=sys.stderr, flush=True)
+    # A tiny call by name is all overhead.
+    if result.seconds and not (result.row.back_to_back and report["bytes"] <= 1000):
+        result.floor = (report["bytes"] - unread_bytes(result)) / report["copy_bytes_per_second"]

@@ -135,14 +135,3 @@ def all_rows(gpu: bool, with_neighbours: bool) -> list[Row]:
     if with_neighbours:
         rows += [neighbour for row in kernels for neighbour in neighbours(row)]
     return rows
-
-
-def unread_bytes(row: Row, sizes: list[tuple[int, int]]) -> float:
-    """The part of the input that the result does not depend on, which the floor leaves out."""
-    pixels = 0.0
-    for height, width in sizes:
-        if row.stem == "classify":
-            pixels += height * width - (min(height, width) * 224 / 256) ** 2
-        elif row.stem == "letterbox":  # a row of the result blends two of the source
-            pixels += height * width * max(0, 1 - 2 * 640 / max(height, width))
-    return pixels and pixels * row.extent("C")
