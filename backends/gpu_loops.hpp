@@ -10,6 +10,7 @@
 #include "backends/kokkos.hpp"
 #include "backends/label.hpp"
 #include "backends/recycling.hpp"
+#include "backends/tuning.hpp"
 
 namespace foveal {
 
@@ -194,8 +195,8 @@ void for_each_gpu_item(Context& context, const Kernel& kernel, std::span<const J
   Index items = 0;
   for (const Job& job : jobs) items += job.size();
   constexpr Index most_rounds = 4;
-  const auto block_items =
-      static_cast<int>(team_threads * clamped<Index>(items / context.concurrency() / 2, 1, most_rounds));
+  const auto rounds = static_cast<int>(clamped<Index>(items / context.concurrency() / 2, 1, most_rounds));
+  const int block_items = team_threads * tunable("items a thread", rounds, {1, 2, 4, 8});
   const auto table = detail::stage_jobs(context, jobs, block_items);
   detail::launch_range(context, kernel, table.blocks * team_threads,
                        detail::ItemOfTable<Job>{table, block_items});
@@ -231,7 +232,7 @@ void for_each_gpu_team(Context& context, const Kernel& kernel, std::span<const J
                                           detail::TileOfTable<Job, Threads>{table, scratch_bytes});
 }
 
-/// One GPU thread calls `body(column, row, plane)` for each point, in tiles of 16 rows by 16 columns, for
+/// One GPU thread calls `body(column, row, plane)` for each point, in tiles, for
 /// work that reads along one of the two and writes along the other. Neighbouring threads take neighbouring
 /// columns.
 template <class Body>
@@ -242,8 +243,11 @@ void for_each_gpu_point(const Context& context, const Kernel& kernel, int column
       Kokkos::MDRangePolicy<DeviceSpace, Kokkos::Rank<3, Kokkos::Iterate::Left, Kokkos::Iterate::Left>,
                             Kokkos::IndexType<int>, Kokkos::LaunchBounds<team_threads>>;
   LaunchTrace::record({kernel, device_backend, "MDRangePolicy", Index{planes} * rows * columns});
-  Kokkos::parallel_for(label_of(kernel),
-                       Policy(device_space(context), {0, 0, 0}, {columns, rows, planes}, {16, 16, 1}), body);
+  const int width = tunable("columns a tile", 16, {8, 16, 32});
+  Kokkos::parallel_for(
+      label_of(kernel),
+      Policy(device_space(context), {0, 0, 0}, {columns, rows, planes}, {width, team_threads / width, 1}),
+      body);
 }
 
 }  // namespace foveal

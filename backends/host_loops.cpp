@@ -1,5 +1,7 @@
 #include "backends/host_loops.hpp"
 
+#include "backends/tuning.hpp"
+
 namespace foveal {
 namespace {
 
@@ -17,6 +19,17 @@ thread_local ScratchStack stack;
 
 }  // namespace
 
+Index bytes_of_task(const Context& context, Index bytes) {
+  // Less work is done before a team of threads would have started.
+  constexpr Index least_shared_bytes = Index{192} << 10;
+  if (bytes < least_shared_bytes / 16 || context.concurrency() == 1) return 0;
+  // Several tasks a thread even out ragged batches, but small work is cut no finer than it must be.
+  const Index share = bytes / context.concurrency() + 1;
+  const auto usual = static_cast<int>(bytes < least_shared_bytes ? 0 : std::clamp<Index>(share >> 20, 1, 16));
+  const int tasks = tunable("tasks a thread", usual, {0, 1, 4, 16, 64});
+  return tasks == 0 ? 0 : std::max(std::min(least_shared_bytes / 4, bytes / 2), share / tasks + 1);
+}
+
 HostScratch::HostScratch() : first_block_(stack.used) {}
 
 HostScratch::~HostScratch() { stack.used = first_block_; }
@@ -32,7 +45,9 @@ void* HostScratch::take_bytes(Index bytes) {
 bool exceeds_cache(Index bytes) {
   // Servers report the cache of a whole socket, of which a core reaches only a part.
   constexpr Index most_within_reach = Index{32} << 20;
-  return bytes > std::min(runtime_info().host_cache_bytes, most_within_reach);
+  constexpr Index always_fits = Index{256} << 10;
+  return bytes > always_fits && tunable("stores pass the cache",
+                                        bytes > std::min(runtime_info().host_cache_bytes, most_within_reach));
 }
 
 }  // namespace foveal

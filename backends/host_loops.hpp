@@ -9,20 +9,20 @@
 
 namespace foveal {
 
-/// Work that moves fewer bytes is done before a team of threads would have started.
-inline constexpr Index least_shared_bytes = Index{192} << 10;
+/// How many of a launch's `bytes` one task takes; 0 if the calling thread is quicker alone.
+Index bytes_of_task(const Context& context, Index bytes);
 
 /// One launch over all `jobs`, one or a few for each sample, of any sizes. A job has:
 ///
 ///     Index size() const;                             // its units: rows, say
 ///     Index bytes() const;                            // roughly what all of them read and write
-///     void operator()(Index begin, Index end) const;  // does units [begin, end), the same however they are
-///     cut
+///     void operator()(Index begin, Index end) const;  // does these units, alike however they are cut
 template <class Job>
 void for_each_span(const Context& context, const Kernel& kernel, std::span<const Job> jobs) {
   Index bytes = 0;
   for (const Job& job : jobs) bytes += job.bytes();
-  if (bytes < least_shared_bytes || context.concurrency() == 1) {
+  const Index task_bytes = bytes_of_task(context, bytes);
+  if (task_bytes == 0) {
     context.run_tasks(kernel, 1, [&](Index) {
       for (const Job& job : jobs) {
         if (job.size() > 0) job(0, job.size());
@@ -35,10 +35,6 @@ void for_each_span(const Context& context, const Kernel& kernel, std::span<const
     const Job* job;
     Index begin, end;
   };
-  // Several tasks a thread even out ragged batches, but small work is cut no finer than it must be.
-  const Index share = bytes / context.concurrency() + 1;
-  const Index task_bytes =
-      std::max(least_shared_bytes / 4, share / std::clamp<Index>(share >> 20, 1, 16) + 1);
   PooledVector<Task> tasks;
   for (const Job& job : jobs) {
     if (job.size() == 0) continue;

@@ -18,11 +18,15 @@ PixelShuffle::PixelShuffle(HostScratch& scratch, int element_bytes, int lanes, I
   const Index end = std::max<Index>(0, (period_ - 1) * pixel_bytes_) +
                     std::max<Index>(0, (lanes - 1) * lane_bytes_) + element_bytes;
   auto* window = scratch.take<Window>(lanes * period_);
+  Index pixel = 0;
+  Index lane = 0;
   for (int block = 0; block < lanes; ++block) {
     std::array<Index, 16> sources{};  // of the block's elements; `end` once a window has it
     for (Index i = 0; i < period_; ++i) {
-      const Index element = block * period_ + i;
-      sources[i] = element / lanes * pixel_bytes_ + element % lanes * lane_bytes_;
+      sources[i] = pixel * pixel_bytes_ + lane * lane_bytes_;
+      if (++lane < lanes) continue;
+      lane = 0;
+      ++pixel;
     }
     blocks_[block] = {window, 0};
     const auto lowest = [&] { return *std::min_element(sources.begin(), sources.begin() + period_); };

@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "backends/gpu_turn.hpp"
 #include "backends/scatter.hpp"
+#include "backends/tuning.hpp"
 #include "core/error.hpp"
+#include "core/prepared.hpp"
 #include "core/suggest.hpp"
 #include "core/variant.hpp"
 
@@ -104,12 +107,39 @@ void point_at(Batch& results, const Batch& given) {
 void copy_out(Context& context, Batch& results, const Batch& given) {
   PooledVector<Scatter> scatters;
   for (std::size_t i = 0; i < results.size(); ++i) {
-    Tensor& result = results[i].tensor;
-    result.strides = given[i].tensor.strides;
-    scatters.push_back({given[i].tensor.data, result.data, result.shape, result.strides});
+    const Tensor& result = results[i].tensor;
+    scatters.push_back({given[i].tensor.data, result.data, result.shape, given[i].tensor.strides});
   }
   scatter(context, size_of(results[0].tensor.dtype), scatters);
   point_at(results, given);
+}
+
+Tuner::Class class_of(const Op& op, const Context& context, std::span<const Batch> inputs,
+                      std::span<const Batch> results) {
+  std::uint64_t bytes = 0;
+  for (const auto batches : {inputs, results}) {
+    for (const Batch& batch : batches) {
+      for (const Sample& sample : batch) bytes += sample.tensor.bytes();
+    }
+  }
+  const Tensor& first = inputs[0][0].tensor;
+  const auto channels = static_cast<int>(std::min<Index>(first.extent('C'), 255));
+  const int format = static_cast<int>(first.dtype) | (first.layout.find('C') + 1) << 8 | channels << 16;
+  return {&op, context.backend(), format, static_cast<int>(std::bit_width(bytes))};
+}
+
+// Trials write to memory of their own where the results would replace their input.
+void run_tuned(Tuner& tuner, const Op& op, Context& context, std::span<const Batch> inputs,
+               std::span<const Batch> results, FunctionRef<> work) {
+  Batches spare;
+  const auto trial = [&] {
+    if (spare.empty()) {
+      spare.assign(results.begin(), results.end());
+      if (op.runs_in_place()) allocate_samples(context, context.memory(), spare[0]);
+    }
+    op.run(context, inputs, spare);
+  };
+  tuner.run(context, class_of(op, context, inputs, results), trial, work);
 }
 
 void check_count(const Schema& schema, const char* what, std::span<const Port> ports, PortCount allowed,
@@ -198,7 +228,20 @@ Batches infer_outputs(const Op& op, std::span<const Batch> inputs, std::size_t o
 void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::span<Batch> outputs) {
   check_inputs(inputs);
   Batches results = infer_outputs(op, inputs, outputs.size());
+  run_inferred(op, context, inputs, results, outputs,
+               [&](std::span<const Batch> from, std::span<const Batch> to) { op.run(context, from, to); });
+  for (std::size_t port = 0; port < outputs.size(); ++port) {
+    for (std::size_t i = 0; i < outputs[port].size(); ++i) {
+      const Tensor& given = outputs[port][i].tensor;
+      if (!given.is_dense()) results[port][i].tensor.strides = given.strides;
+    }
+    outputs[port] = std::move(results[port]);
+  }
+}
 
+void run_inferred(const Op& op, Context& context, std::span<const Batch> inputs, std::span<Batch> results,
+                  std::span<const Batch> outputs,
+                  FunctionRef<std::span<const Batch>, std::span<const Batch>> run) {
   Batches moved;
   if (!std::ranges::all_of(inputs, [&](const Batch& batch) { return is_ready(op, context, batch); })) {
     for (const Batch& batch : inputs) {
@@ -234,14 +277,17 @@ void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::
       copies_out = copies_out || !given.empty();
     }
   }
-  if (has_work) {
-    const GpuTurn turn(context);
-    if (!run_variant(op, context, inputs, results)) op.run(context, inputs, results);
-    for (std::size_t port = 0; copies_out && port < outputs.size(); ++port) {
-      if (!is_dense(outputs[port])) copy_out(context, results[port], outputs[port]);
-    }
+  if (!has_work) return;
+  const GpuTurn turn(context);
+  if (!run_variant(op, context, inputs, results)) {
+    // An op with ports of its own is a model, which is slow, and has nothing to tune.
+    Tuner* const tuner = op.own_ports() == nullptr ? Tuner::idle() : nullptr;
+    tuner == nullptr ? run(inputs, results)
+                     : run_tuned(*tuner, op, context, inputs, results, [&] { run(inputs, results); });
   }
-  std::ranges::move(results, outputs.begin());
+  for (std::size_t port = 0; copies_out && port < outputs.size(); ++port) {
+    if (!is_dense(outputs[port])) copy_out(context, results[port], outputs[port]);
+  }
 }
 
 std::shared_ptr<const Op> make_op(std::string_view name, const Arguments& arguments, std::size_t input_count,
@@ -253,24 +299,6 @@ std::shared_ptr<const Op> make_op(std::string_view name, const Arguments& argume
   as_op(name, [&] { op = definition.make_op(parameters.emplace(definition.schema, arguments)); });
   check_counts(*op, *parameters, input_count, output_count);
   return op;
-}
-
-std::vector<Tensor> call(std::string_view name, const std::vector<Tensor>& inputs, const Arguments& arguments,
-                         const CallOptions& options) {
-  std::size_t output_count = std::max(options.output_count, options.outputs.size());
-  const auto op = make_op(name, arguments, inputs.size(), output_count);
-  Batches batches(inputs.size() + output_count);
-  for (std::size_t i = 0; i < inputs.size(); ++i) add_blank(batches[i]).tensor = inputs[i];
-  const auto outputs = std::span(batches).subspan(inputs.size());
-  for (std::size_t i = 0; i < options.outputs.size(); ++i) add_blank(outputs[i]).tensor = options.outputs[i];
-
-  Context& context =
-      options.context != nullptr ? *options.context : choose_context(options.backend, inputs.at(0).memory);
-  as_op(name, [&] { run_op(*op, context, std::span(batches).first(inputs.size()), outputs); });
-  std::vector<Tensor> results;
-  results.reserve(output_count);
-  for (Batch& batch : outputs) results.push_back(std::move(batch[0].tensor));
-  return results;
 }
 
 Batches call_batched(std::string_view name, Context& context, std::span<const Batch> inputs,

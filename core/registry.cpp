@@ -47,7 +47,7 @@ std::vector<VariantDefinition> variants_of(std::string_view op) {
 void allow_variants(Definition& definition) {
   if (!definition.make_op) return;
   definition.make_op = [make = std::move(definition.make_op)](const Parameters& parameters) {
-    if (!contents().has_variants) return make(parameters);
+    if (!has_variants()) return make(parameters);
     return with_variants(make(parameters), parameters, variants_of(parameters.schema().name));
   };
 }
@@ -115,6 +115,8 @@ void add_variant(VariantDefinition definition) {
   (held_back == nullptr ? own : *held_back).variants.push_back(std::move(definition));
   commit(std::move(own));
 }
+
+bool has_variants() { return contents().has_variants; }
 
 void Registry::add_all_or_none(FunctionRef<> body, std::vector<std::string>& names) {
   Additions additions;

@@ -26,6 +26,9 @@ struct VariantDefinition {
 /// variant on that backend already. Like Registry::add, it is held back while a plugin starts.
 void add_variant(VariantDefinition definition);
 
+/// Whether any has been added.
+bool has_variants();
+
 template <class T>
 void register_variant(std::string op, Backend backend) {
   add_variant({std::move(op), backend,

@@ -23,6 +23,7 @@ void declare(CommandLine& line, BenchCase& options) {
   line.option("--outputs", "N", options.outputs, "How many of the op's outputs to compute");
   line.flag("--ragged", options.ragged, "Split N into samples whose H and W vary by up to 25%");
   line.flag("--no-fuse", options.no_fuse, "Run each step of a pipeline on its own");
+  line.flag("--tune", options.tune, "First time the kernels' variants, and take the fastest");
   line.flag("--check", options.check, "Compare the result with the other kernel family's");
   line.option("--warmup", "N", options.warmup, "Calls before timing [3]");
   line.option("--repeat", "N", options.repeat, "Timed calls [15; 2000 a round with --back-to-back]");
@@ -47,6 +48,10 @@ std::string as_text(const BenchResult& result) {
   }
   for (const Launch& launch : result.launches) {
     text += fmt::format(" | {}, {}: {}", launch.kernel.label, launch.pattern, launch.kernel.why);
+  }
+  for (const Tuner::Finding& found : result.tuned.value_or(std::vector<Tuner::Finding>())) {
+    text += fmt::format(" | tuned: {} {}, not {}, is {:.2f} times as fast", found.name, found.chosen,
+                        found.usual, found.speedup);
   }
   return text;
 }

@@ -15,8 +15,6 @@
 namespace foveal::command {
 namespace {
 
-using Batches = Batches;
-
 Dims parse_shape(const std::string& text) {
   Dims shape;
   std::istringstream lengths(text + 'x');
@@ -292,7 +290,9 @@ BenchResult measure(const BenchCase& given) {
   Batches inputs = moved(context, context.memory(), work.inputs);
   const auto call = [&] { work.call(inputs, work.outputs); };
 
-  for (Index i = 0; i < warmup; ++i) call();
+  std::optional<Tuner> tuner;
+  if (options.tune) tuner.emplace();
+  for (Index i = 0; i < warmup + (options.tune ? 1 : 0); ++i) call();
   constexpr Index rounds = 5;
   std::vector<double> seconds(options.back_to_back ? rounds : repeat);
   for (double& taken : seconds) {
@@ -307,6 +307,14 @@ BenchResult measure(const BenchCase& given) {
   const auto used_inputs = std::span(work.inputs).first(work.used_inputs);
   result.inputs = summarise(used_inputs, result.bytes);
   result.outputs = summarise(work.outputs, result.bytes);
+  {
+    const LaunchTrace trace;
+    call();
+    context.wait();
+    result.launches = trace.launches();
+  }
+  if (tuner) result.tuned = tuner->findings();
+  tuner.reset();
   if (options.check || options.save) {
     const Batches outputs = moved(context, Memory::host, work.outputs);
     if (options.check) check(work, outputs, result);
@@ -314,12 +322,6 @@ BenchResult measure(const BenchCase& given) {
       save(*options.save, "input", used_inputs);
       save(*options.save, "output", outputs);
     }
-  }
-  {
-    const LaunchTrace trace;
-    call();
-    context.wait();
-    result.launches = trace.launches();
   }
   result.copy_bytes_per_second = options.copy_bandwidth ? given_rate : measured_copy_rate(context);
   return result;

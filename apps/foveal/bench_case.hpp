@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apps/foveal/commands.hpp"
-#include "backends/trace.hpp"
+#include "backends/tuning.hpp"
 #include "core/tensor.hpp"
 
 namespace foveal::command {
@@ -25,6 +25,7 @@ struct BenchCase {
   bool ragged = false;
   bool back_to_back = false;
   bool no_fuse = false;
+  bool tune = false;
   bool check = false;
   bool json = false;
 };
@@ -41,6 +42,7 @@ struct BenchResult {
   Index bytes = 0;                   // of the inputs and outputs
   double copy_bytes_per_second = 0;  // 0 if not measured
   std::vector<Launch> launches{};
+  std::optional<std::vector<Tuner::Finding>> tuned{};
   std::optional<Backend> checked_against{};
   std::string mismatch{};
 };

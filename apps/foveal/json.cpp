@@ -40,6 +40,15 @@ std::string to_json(const BenchResult& result) {
     entry["items"] = launch.items;
     entry["why"] = launch.kernel.why;
   }
+  if (result.tuned) {
+    json["tuned"] = Json::array();
+    for (const Tuner::Finding& found : *result.tuned) {
+      json["tuned"].push_back({{"name", found.name},
+                               {"usual", found.usual},
+                               {"chosen", found.chosen},
+                               {"speedup", found.speedup}});
+    }
+  }
   if (result.checked_against) {
     json["check"]["against"] = name_of(*result.checked_against);
     json["check"]["passed"] = result.mismatch.empty();

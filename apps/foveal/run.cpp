@@ -8,6 +8,7 @@
 #include "apps/foveal/json.hpp"
 #include "apps/foveal/launcher.hpp"
 #include "apps/foveal/progress.hpp"
+#include "backends/tuning.hpp"
 #include "core/atomic_file.hpp"
 #include "core/error.hpp"
 #include "core/pipeline/destinations.hpp"
@@ -110,6 +111,7 @@ Exit run(const Words& words) {
   RunRecord record;
   Words variables;
   bool no_fuse = false;
+  bool tunes = false;
   std::optional<std::string> report_file;
   std::optional<std::string> shard;
   std::optional<std::string> limit;
@@ -117,6 +119,7 @@ Exit run(const Words& words) {
   line.positional("PIPELINE", record.pipeline, "A YAML file");
   line.positionals("VARIABLES", variables, "var=value, for those that the file declares");
   line.flag("--no-fuse", no_fuse, "Run each step on its own");
+  line.flag("--tune", tunes, "Time each op's variants on its first batch of each size, and keep the fastest");
   line.option("--report", "FILE.json", report_file, "Write counts, times and the skipped inputs");
   line.option("--shard", "I/N", shard, "Take every N-th input, from the I-th on; I counts from 0");
   line.option("--limit", "N", limit, "Take only the first N inputs, before sharding");
@@ -133,6 +136,8 @@ Exit run(const Words& words) {
     record.options.other_outputs = {*report_file};
   }
 
+  std::optional<Tuner> tuner;
+  if (tunes) tuner.emplace();
   const auto job = [&] { return run_job(record, variables, {!no_fuse, line.backend()}, report_file); };
   return shard ? job() : together_with_other_ranks(job);
 }

@@ -2,6 +2,7 @@
 #include "backends/gpu_loops.hpp"
 #include "backends/map_items.hpp"
 #include "core/error.hpp"
+#include "core/prepared.hpp"
 #include "core/registry.hpp"
 
 namespace foveal {
@@ -68,7 +69,7 @@ struct ConvertBox {
   }
 };
 
-class BoxConvert : public Op {
+class BoxConvert : public ReusableOp {
  public:
   BoxConvert(BoxFormat from, BoxFormat to) : from_(from), to_(to) {}
   explicit BoxConvert(const Parameters& parameters)

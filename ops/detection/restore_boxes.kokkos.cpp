@@ -1,6 +1,7 @@
 // restore_boxes: takes boxes back to the pixels of the source image.
 #include "backends/gpu_loops.hpp"
 #include "core/error.hpp"
+#include "core/prepared.hpp"
 #include "core/registry.hpp"
 #include "ops/detection/detections.hpp"
 #include "ops/detection/element.hpp"
@@ -72,7 +73,7 @@ struct Restore {
   }
 };
 
-class RestoreBoxes : public Op {
+class RestoreBoxes : public ReusableOp {
  public:
   explicit RestoreBoxes(const Parameters& parameters) : clip_(parameters.boolean("clip")) {}
 

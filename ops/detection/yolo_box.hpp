@@ -1,12 +1,12 @@
 // The yolo_box op, declared here so that its kernels and fusion rules can reach it.
 #pragma once
 
-#include "core/op.hpp"
+#include "core/prepared.hpp"
 #include "ops/detection/yolo_head.hpp"
 
 namespace foveal {
 
-class YoloBox : public Op {
+class YoloBox : public ReusableOp {
  public:
   explicit YoloBox(const Parameters& parameters);
 

@@ -1,12 +1,12 @@
 // The yolo_decode op, declared here so that its kernel and fusion rules can reach it.
 #pragma once
 
-#include "core/op.hpp"
+#include "core/prepared.hpp"
 #include "ops/detection/nms/score_rows.hpp"
 
 namespace foveal {
 
-class YoloDecode : public Op {
+class YoloDecode : public ReusableOp {
  public:
   explicit YoloDecode(const Parameters& parameters);
 

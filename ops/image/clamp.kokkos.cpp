@@ -80,6 +80,11 @@ class Clamp : public ImageOp {
               [&]<class T>(T) { clamp_batch<T>(context, inputs[0], outputs[0], low_[0], high_[0]); });
   }
 
+  std::unique_ptr<Prepared> prepare(std::span<const Batch> /*inputs*/,
+                                    std::span<const Batch> /*outputs*/) const override {
+    return nullptr;
+  }
+
  private:
   std::vector<double> low_{-HUGE_VAL};
   std::vector<double> high_{HUGE_VAL};

@@ -43,6 +43,11 @@ class Chain : public ImageOp {
     run_op(*second_, context, between, results);
   }
 
+  std::unique_ptr<Prepared> prepare(std::span<const Batch> /*inputs*/,
+                                    std::span<const Batch> /*outputs*/) const override {
+    return nullptr;
+  }
+
  private:
   std::shared_ptr<const ImageOp> first_;
   std::shared_ptr<const ImageOp> second_;

@@ -1,7 +1,7 @@
 // The ops that the image kernel runs, alone or fused.
 #pragma once
 
-#include "core/op.hpp"
+#include "core/prepared.hpp"
 #include "ops/image/builder.hpp"
 
 namespace foveal {
@@ -16,7 +16,7 @@ struct ImageTraits {
   bool moves_values = true;  // false if every value stays at its address
 };
 
-class ImageOp : public Op, public std::enable_shared_from_this<ImageOp> {
+class ImageOp : public ReusableOp, public std::enable_shared_from_this<ImageOp> {
  public:
   /// Tells `image` what the op does to it.
   virtual void apply(ImageBuilder& image) const = 0;
@@ -24,6 +24,8 @@ class ImageOp : public Op, public std::enable_shared_from_this<ImageOp> {
 
   void infer(Inputs inputs, Outputs outputs) const override;
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override;
+  std::unique_ptr<Prepared> prepare(std::span<const Batch> inputs,
+                                    std::span<const Batch> outputs) const override;
   bool reads_strides() const override { return true; }
   bool runs_in_place() const override { return !traits().moves_values; }
 };

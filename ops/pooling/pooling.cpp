@@ -1,5 +1,6 @@
 // max_pool and avg_pool: the maximum or the mean of each window over the spatial axes.
 #include "core/error.hpp"
+#include "core/prepared.hpp"
 #include "core/registry.hpp"
 #include "ops/pooling/window_parameters.hpp"
 #include "ops/volume/track.hpp"
@@ -62,7 +63,7 @@ Schema average_schema() {
                                                .fallback = false}})};
 }
 
-class Pooling : public Op {
+class Pooling : public ReusableOp {
  public:
   Pooling(const Parameters& parameters, const Rule& rule) : window_(parameters), rule_(rule) {}
 

@@ -304,7 +304,7 @@ void launch_tuned(Context& context, const Rule& rule, const PooledVector<Piece>&
            misalignment(plan.indices, pack_bytes) == 0;
   });
   const Index taps = pieces[0].plan.w.kernel;
-  if (round_up<Index>(taps, 3) <= round_up<Index>(taps, 2)) {
+  if (tunable("taps a segment", round_up<Index>(taps, 3) <= round_up<Index>(taps, 2) ? 3 : 2, {2, 3}) == 3) {
     (has_packs ? launch<T, What, channels, 3> : launch<T, What, 1, 3>)(context, rule, pieces);
   } else {
     (has_packs ? launch<T, What, channels, 2> : launch<T, What, 1, 2>)(context, rule, pieces);

@@ -56,6 +56,11 @@ class Flip : public ImageOp {
     copy_strided(context, "foveal::flip", element_bytes, copies);
   }
 
+  std::unique_ptr<Prepared> prepare(std::span<const Batch> /*inputs*/,
+                                    std::span<const Batch> /*outputs*/) const override {
+    return nullptr;
+  }
+
  private:
   // One bit an axis.
   unsigned flipped_axes(const Tensor& input) const {

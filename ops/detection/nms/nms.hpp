@@ -1,12 +1,12 @@
 // The nms op, declared here so that fusion rules can feed it from a decoder.
 #pragma once
 
-#include "core/op.hpp"
+#include "core/prepared.hpp"
 #include "ops/detection/nms/candidates.hpp"
 
 namespace foveal {
 
-class Nms : public Op {
+class Nms : public ReusableOp {
  public:
   explicit Nms(const Parameters& parameters);
 

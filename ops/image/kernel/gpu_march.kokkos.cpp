@@ -383,7 +383,7 @@ struct MarchTaps {
 // Each slab sets up anew and reads one slice again, so slabs are deep. Their teams take equally long, so
 // there are just too few to start another round on the GPU.
 int slabs_for(const Context& context, int lanes, std::span<const VolumeJob> jobs) {
-  constexpr Index usual_depth = 48;
+  const Index usual_depth = tunable("slices a team", 48, {12, 24, 48, 96});
   Index tiles = 0;
   Index work = 0;
   for (const VolumeJob& job : jobs) {

@@ -59,7 +59,8 @@ struct Pointwise {
                    std::abs(job.x.from_stride) <= 8;
     // Planes that share the source's cache lines go to one thread, unless that would leave the GPU idle. But
     // memory takes stores fastest from a team that keeps to one plane.
-    planes_at_once = shares_lines && !widens_bytes ? std::min(planes, 16) : 1;
+    planes_at_once =
+        std::min(planes, tunable("planes a thread", shares_lines && !widens_bytes ? 16 : 1, {1, 4, 16}));
     plane_groups = Divisor(divide_up(planes, planes_at_once));
     reads_in_order = Interleaved ? job.x.from_stride == program.channels && job.from_lane_stride == 1
                                  : job.x.from_stride == 1;

@@ -234,8 +234,10 @@ bool run_three_passes_on_gpu(Context& context, const Program<Real>& program,
     tiles += slices.images * program.lanes * job.z.length * divide_up(slices.y.length, most_rows) *
              divide_up(slices.x.length, tile_columns);
   }
-  const auto depth =
-      static_cast<int>(std::clamp<Index>(tiles * team_threads / context.concurrency(), 8, most_depth));
+  const int depth = tunable(
+      "slices a team",
+      static_cast<int>(std::clamp<Index>(tiles * team_threads / context.concurrency(), 8, most_depth)),
+      {2, 4, 8, 16, most_depth});
   PooledVector<ThreePasses<Real>> work;
   work.reserve(jobs.size());
   Index scratch_bytes = 0;

@@ -170,6 +170,7 @@ bool run_two_passes_on_gpu(Context& context, const Program<float>& program, std:
     int rows = Job::most_tile_rows;
     while (rows > thread_rows && pixels_of(jobs) / tile_columns / rows < context.concurrency() / team_threads)
       rows /= 2;
+    rows = tunable("rows a tile", rows, {4, 8, 16, 32, Job::most_tile_rows});
     PooledVector<Job> work;
     work.reserve(jobs.size());
     Index scratch_bytes = 0;

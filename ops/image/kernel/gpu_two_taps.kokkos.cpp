@@ -32,10 +32,12 @@ struct GatherTaps {
     // fuller at the end.
     const Index column_bytes = std::abs(job.x.from_stride) * size_of(program.from) * job.x.filter.from() /
                                std::max(job.x.filter.to(), 1);
-    thread_rows = std::min(most_rows, column_bytes > 3 ? 16 : most_thread_rows);
+    thread_rows = tunable("rows a thread", std::min(most_rows, column_bytes > 3 ? 16 : most_thread_rows),
+                          {4, 8, 16, most_thread_rows});
 
     while (column_bits > 5 && round_up(job.x.length, 1 << column_bits) - job.x.length > job.x.length / 16)
       --column_bits;
+    column_bits = tunable("bits of a tile's width", column_bits, {5, 6, 7, 8});
     tiling = Tiling(job, divide_up(program.lanes, Lanes), (team_threads >> column_bits) * thread_rows,
                     1 << column_bits);
     // Tiles of the border below are quick, so they fill the GPU while the last of the others end.
@@ -139,10 +141,12 @@ bool run_two_taps_on_gpu(Context& context, const Program<float>& program, std::s
         static_cast<int>(std::clamp<Index>(threads / 4 * 4, Job::rows_at_once, most_thread_rows));
     PooledVector<Job> work;
     work.reserve(jobs.size());
-    for (const ImageJob& job : jobs) work.emplace_back(job, program, rows);
+    int most_rows = 0;
+    for (const ImageJob& job : jobs)
+      most_rows = std::max(most_rows, work.emplace_back(job, program, rows).tiling.rows());
     for_each_gpu_team<team_threads, decltype(form)::plain ? 4 : 2, Job>(
         context, {image_label, "at most two taps, gathered directly"}, work,
-        (team_threads / 32 * rows + Job::rows_at_once) * static_cast<int>(sizeof(TwoTaps<int>)));
+        (most_rows + Job::rows_at_once) * static_cast<int>(sizeof(TwoTaps<int>)));
     return true;
   });
 }

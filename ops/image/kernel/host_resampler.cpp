@@ -106,13 +106,14 @@ Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> 
   const Index weights_pitch = Index{taps_across_} * taps_at_once<Sum>;
   column_weights_ = scratch.take<Between>(pitch_ * weights_pitch);
   std::fill_n(column_weights_, pitch_ * weights_pitch, 0);
-  for (int column = 0; column < pitch_; ++column) {
-    const int position = job.x.resampled(job.x.frames.content().begin + std::min(column, width_ - 1));
+  for (int column = 0; column < width_; ++column) {
+    const int position = job.x.resampled(job.x.frames.content().begin + column);
     column_taps_[column] = filter.taps(position);
     Between* weights = column_weights_ + column * weights_pitch;
     filter.weigh(blend, position, column_taps_[column],
                  [&](int tap, Sum weight) { put_weight(weights, tap, weight, blend.rounds_between); });
   }
+  std::fill(column_taps_ + width_, column_taps_ + pitch_, column_taps_[width_ - 1]);
   positions_ = positions_of(0, width_);
   row_range_ = elements_of(positions_.begin, positions_.end);
 

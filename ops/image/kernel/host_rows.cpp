@@ -1,5 +1,6 @@
 #include "ops/image/kernel/host_rows.hpp"
 
+#include <array>
 #include <utility>
 
 #include "backends/simd.hpp"
@@ -94,7 +95,6 @@ RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, c
     : program_(program),
       job_(job),
       format_(format),
-      past_cache_(past_cache),
       ahead_(ahead),
       planes_(job.writes_planes() ? program.channels : 1),
       pixel_lanes_(program.channels / planes_),
@@ -107,6 +107,9 @@ RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, c
   if (format.pixel_stride != pixel_lanes_ || (pixel_lanes_ > 1 && format.lane_stride != 1)) {
     shuffle_.emplace(scratch, size_of(format.dtype), pixel_lanes_, format.pixel_stride, format.lane_stride);
   }
+  const int writers = std::min(planes_, most_writers);
+  writers_ = {scratch.take<LineWriter>(writers), static_cast<std::size_t>(writers)};
+  for (LineWriter& writer : writers_) std::construct_at(&writer, job.to, past_cache);
   line_ = scratch.take<Real>(3 * elements);
   gray_ = line_ + elements;
   shuffled_ = reinterpret_cast<std::byte*>(gray_ + elements);
@@ -134,10 +137,9 @@ RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, c
 
 template <class Real>
 LineWriter& RowWriter<Real>::writer_at(int plane, std::byte* to) {
-  auto& writer = writers_[plane % most_writers];
-  if (!writer) return writer.emplace(to, past_cache_);
-  writer->seek(to);
-  return *writer;
+  LineWriter& writer = writers_[plane % most_writers];
+  writer.seek(to);
+  return writer;
 }
 
 template <class Real>

@@ -1,7 +1,6 @@
 // The end of the image kernel on the host: takes a row of pixels through the value steps to the output.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "backends/lines.hpp"
@@ -26,6 +25,9 @@ class RowWriter {
   /// `ahead`, if not 0, is how many bytes ahead of the pixels in hand to prefetch.
   RowWriter(HostScratch& scratch, const Program<Real>& program, const ImageJob& job, RowFormat format,
             bool past_cache, Index ahead);
+  RowWriter(const RowWriter&) = delete;
+  RowWriter& operator=(const RowWriter&) = delete;
+  ~RowWriter() { std::ranges::destroy(writers_); }
 
   /// Writes columns [begin, end) of an output row. `content` is lane 0 of the row's first pixel within the
   /// content.
@@ -47,7 +49,6 @@ class RowWriter {
   const Program<Real>& program_;
   const ImageJob& job_;
   RowFormat format_;
-  bool past_cache_;
   Index ahead_;
   int planes_;
   int pixel_lanes_;    // in a plane
@@ -59,7 +60,7 @@ class RowWriter {
   Real* gray_;
   Real* tables_ = nullptr;      // for whole pixels: [step][shifts, scales][element of a piece]
   std::byte* fills_ = nullptr;  // [pad][plane][element of a piece]
-  std::array<std::optional<LineWriter>, most_writers> writers_;
+  std::span<LineWriter> writers_;
 };
 
 }  // namespace foveal

@@ -68,7 +68,7 @@ PooledVector<Job> jobs_of(const Batch& inputs, const Batch& outputs) {
   return jobs;
 }
 
-class ChannelMix : public Op {
+class ChannelMix : public ReusableOp {
  public:
   explicit ChannelMix(const Parameters& parameters) : shift_(per_channel(parameters, "offset")) {
     const Value::List& rows = parameters.list("matrix");

@@ -2,6 +2,7 @@
 #include "backends/gpu_loops.hpp"
 #include "backends/pack.hpp"
 #include "core/error.hpp"
+#include "core/prepared.hpp"
 #include "ops/image/nv12/frames.hpp"
 
 namespace foveal {
@@ -56,7 +57,7 @@ struct Octets {
   }
 };
 
-class FromNv12 : public Op {
+class FromNv12 : public ReusableOp {
  public:
   FromNv12(ColorSpace to, VideoCoding coding)
       : channels_(to == ColorSpace::gray ? 1 : 3), matrix_(to, coding) {}

@@ -18,6 +18,16 @@ void for_each_row(const T* from, const Tiles::Tile& tile, int width, const Body&
   }
 }
 
+int used_columns(const Tiles::Tile& tile) {
+  return static_cast<int>(std::min<Index>(tile.columns, tile.end - tile.begin));
+}
+
+// Fills `count` values with repeats of the first `period`.
+void repeat(double* line, int period, int count) {
+  for (int done = period; done < count; done *= 2)
+    std::copy_n(line, std::min(done, count - done), line + done);
+}
+
 struct SumTiles {
   const Runs* runs;
   Tiles tiles{*runs, runs->summed_rows()};
@@ -28,10 +38,13 @@ struct SumTiles {
   void sum(const Tiles::Tile& tile) const {
     const int kinds = std::min(runs->channels, tile.columns);
     alignas(64) double firsts[tile_columns];
-    alignas(64) double distances[tile_columns]{};
-    alignas(64) double squares[tile_columns]{};
-    for (int i = 0; i < tile.columns; ++i)
-      firsts[i] = i < kinds ? runs->first_value(tile.run, tile.left + i) : firsts[i - kinds];
+    alignas(64) double distances[tile_columns];
+    alignas(64) double squares[tile_columns];
+    const int columns = used_columns(tile);
+    std::fill_n(distances, columns, 0);
+    std::fill_n(squares, columns, 0);
+    for (int i = 0; i < kinds; ++i) firsts[i] = runs->first_value(tile.run, tile.left + i);
+    repeat(firsts, kinds, columns);
     with_type(runs->dtype, [&]<class T>(T) {
       for_each_row(static_cast<const T*>(runs->from), tile, tiles.width(),
                    [&](Index, const auto* values, Index count) {
@@ -41,7 +54,7 @@ struct SumTiles {
     });
     for (int kind = 0; kind < kinds; ++kind) {
       Sums total{};
-      for (int i = kind; i < tile.columns; i += kinds) total.add({distances[i], squares[i]});
+      for (int i = kind; i < columns; i += kinds) total.add({distances[i], squares[i]});
       runs->sums[(tile.run * runs->channels + tile.left + kind) * tiles.bands() + tile.band] = total;
     }
   }
@@ -84,10 +97,11 @@ struct ScaleTiles {
     const Scaling* scalings = runs->scalings + tile.run * runs->channels + tile.left;
     alignas(64) double means[tile_columns];
     alignas(64) double scales[tile_columns];
-    for (int i = 0, kind = 0; i < tile.columns; ++i, kind = kind + 1 == kinds ? 0 : kind + 1) {
-      means[i] = scalings[kind].mean;
-      scales[i] = scalings[kind].scale;
+    for (int i = 0; i < kinds; ++i) {
+      means[i] = scalings[i].mean;
+      scales[i] = scalings[i].scale;
     }
+    for (double* line : {means, scales}) repeat(line, kinds, used_columns(tile));
     for_each_row(static_cast<const T*>(runs->from), tile, tiles.width(),
                  [&](Index at, const auto* values, Index count) {
                    alignas(64) RealOf<Result> results[tile_columns];

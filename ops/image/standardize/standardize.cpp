@@ -1,5 +1,6 @@
 // standardize: (x - mean) / deviation, with each sample's own mean and deviation.
 #include "core/error.hpp"
+#include "core/prepared.hpp"
 #include "core/registry.hpp"
 #include "ops/image/builder.hpp"
 #include "ops/image/parameters.hpp"
@@ -25,7 +26,7 @@ Schema schema() {
                       .fallback = false}}};
 }
 
-class Standardize : public Op {
+class Standardize : public ReusableOp {
  public:
   explicit Standardize(const Parameters& parameters) : per_channel_(parameters.boolean("per_channel")) {}
 
