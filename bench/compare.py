@@ -4,7 +4,8 @@ The floor is the fewest bytes that a job must move, over the copy bandwidth meas
 cell is the fastest of the forms tried, and the speed-up is over the fastest peer. The table goes to standard
 output, and progress to standard error. Exits with 1 if Foveal fails in a row; a missed target is no failure.
 
-Needs torch, torchvision, opencv-python-headless, onnx, onnxruntime, pillow, pyyaml and numpy.
+Needs torch, torchvision, opencv-python-headless, pillow, pyyaml and numpy. ONNX Runtime (with onnx), Triton,
+CV-CUDA and NPP (in $CUDA_HOME or /usr/local/cuda) are compared where they are installed.
 """
 
 import argparse
@@ -16,15 +17,18 @@ from pathlib import Path
 
 import options
 import table
+from peers import PEERS, Peers
 from rows import save_results
-from time_peers import PEERS, VERSIONS, Peers
-from workloads import all_rows
+from workloads import all_rows, size_rows
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = options.parser(__doc__, compile_seconds=90)
     add = parser.add_argument
     add("--neighbours", action="store_true", help="add odd widths, ragged batches and 1, 3 and 5 channels")
+    add(
+        "--sizes", action="store_true", help="time the five core ops from tiny to large, for plot.py, instead"
+    )
     add("--check", action="store_true", help="on the GPU, compare Foveal's timed output with its CPU's")
     return options.parse(parser)
 
@@ -34,7 +38,7 @@ def main() -> int:
     gpu = arguments.device != "cpu"
     rows = [
         replace(row, checked=arguments.check and gpu)
-        for row in all_rows(gpu, arguments.neighbours)
+        for row in (size_rows(gpu) if arguments.sizes else all_rows(gpu, arguments.neighbours))
         if arguments.only.search(row.group or row.name)
     ]
     if not rows:
@@ -44,16 +48,26 @@ def main() -> int:
         foveal, info = options.start_foveal(arguments, Path(scratch))
         results = foveal.measure(rows)
 
+    versions: dict[str, str] = {}
+
     def save() -> None:
         if arguments.json:
-            save_results(arguments.json, results, foveal=info, peers=VERSIONS, threads=arguments.threads)
+            save_results(
+                arguments.json,
+                results,
+                foveal=info,
+                peers=versions,
+                threads=arguments.threads,
+                sizes=arguments.sizes,
+            )
 
     save()
     peers = Peers(arguments.device, arguments.threads)
     if gpu and not arguments.no_compile:
         peers.compile(rows, arguments.compile_seconds)
 
-    print(table.setting(info, results, VERSIONS) + "\n")
+    versions |= peers.versions()
+    print(table.setting(info, results, versions) + "\n")
     print(table.heading(PEERS[arguments.device]), flush=True)
     for _, members in itertools.groupby(results, lambda result: result.row.group or result.row.name):
         group = list(members)

@@ -11,6 +11,8 @@ from onnx import helper, numpy_helper
 from peer_case import Call, Case, Form, Forms, canonical
 from recipes import Resize, Window, recipe
 
+VERSION = onnxruntime.__version__
+
 
 def session(op: str, inputs: dict[str, Any], constants: dict[str, Any], **attributes: Any) -> Any:
     """A model of one node. A constant of None is an input that the node goes without."""

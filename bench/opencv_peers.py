@@ -7,8 +7,10 @@ from typing import Any
 
 import cv2
 import numpy as np
-from peer_case import Call, Case, Form, Forms, canonical
+from peer_case import Call, Case, Form, Forms, canonical, require
 from recipes import Action, Affine, Clamp, Color, Crop, Flip, Pad, Resize, listed, recipe
+
+VERSION = cv2.__version__
 
 DEPTHS = {"u8": cv2.CV_8U, "u16": cv2.CV_16U, "i16": cv2.CV_16S, "f32": cv2.CV_32F, "f64": cv2.CV_64F}
 TYPES = {"u8": np.uint8, "u16": np.uint16, "i16": np.int16, "f32": np.float32, "f64": np.float64}
@@ -18,18 +20,13 @@ FILTERS |= {"area": cv2.INTER_AREA}
 Function = Callable[[Any, Any], Any]  # of an image and the array to write to, or None
 
 
-def require(condition: object) -> None:
-    if not condition:
-        raise NotImplementedError
-
-
 def scaled(scale: float, shift: float, depth: int) -> Function:
     """Python has no convertTo."""
     return lambda x, out: cv2.addWeighted(x, scale, x, 0, shift, out, depth)
 
 
-def spelt(action: Action, channels: int, dtype: str) -> list[Function]:
-    """`channels` are those of one array, and `dtype` is that of the chain's result."""
+def spelt(action: Action, channels: int) -> list[Function]:
+    """`channels` are those of one array."""
     match action:
         case Crop(_, (top, left), (height, width)):
             return [lambda x, _: x[top : top + height, left : left + width]]
@@ -51,9 +48,9 @@ def spelt(action: Action, channels: int, dtype: str) -> list[Function]:
             return [lambda x, out: cv2.cvtColor(x, code, out)]
         case Clamp(low, high):
             return [lambda x, out: x.clip(low, high, out)]
-        case Affine([scale], [shift]):
+        case Affine([scale], [shift], dtype) if dtype in DEPTHS:
             return [scaled(scale, shift, DEPTHS[dtype])]
-        case Affine(scales, shifts) if channels <= 4:
+        case Affine(scales, shifts, dtype) if dtype in DEPTHS and channels <= 4:
             matrix = np.column_stack([np.diag(scales), shifts])
             return [scaled(1, 0, DEPTHS[dtype]), lambda x, out: cv2.transform(x, matrix, out)]
     raise NotImplementedError
@@ -74,7 +71,7 @@ def for_channel(actions: list[Action], channel: int) -> list[Action]:
     def own(values: list[float]) -> list[float]:
         return [values[channel % len(values)]]
 
-    return [Affine(own(a.scale), own(a.shift)) if isinstance(a, Affine) else a for a in actions]
+    return [Affine(own(a.scale), own(a.shift), a.dtype) if isinstance(a, Affine) else a for a in actions]
 
 
 def in_steps(case: Case, draws: random.Random, sample: Any) -> Call:
@@ -90,7 +87,7 @@ def in_steps(case: Case, draws: random.Random, sample: Any) -> Call:
     require(not has_color or case.row.dtype in ("u8", "u16", "f32"))
 
     def functions(part: list[Action], channels: int, last: bool) -> list[Function]:
-        listing = [function for action in part for function in spelt(action, channels, made.dtype)]
+        listing = [function for action in part for function in spelt(action, channels)]
         return [*listing, copied] if not part or (last and isinstance(part[-1], Crop)) else listing
 
     shape = (made.channels, *made.size) if to_planes else (*made.size, made.channels)
@@ -119,9 +116,7 @@ def in_steps(case: Case, draws: random.Random, sample: Any) -> Call:
         )
     tail = actions[-1:] if actions and isinstance(actions[-1], Affine) else []
     head = [
-        function
-        for action in actions[: len(actions) - len(tail)]
-        for function in spelt(action, channels, made.dtype)
+        function for action in actions[: len(actions) - len(tail)] for function in spelt(action, channels)
     ]
     targets = list(out)
     if not tail:

@@ -38,6 +38,12 @@ class Form:
 Forms = Iterator[Form]
 
 
+def require(condition: object) -> None:
+    """Leaves a form out."""
+    if not condition:
+        raise NotImplementedError
+
+
 def canonical(x: Any, layout: str) -> Any:
     """A view with the axes N, C and the spatial ones. PyTorch picks its kernels by the strides."""
     for letter in "CN":

@@ -9,12 +9,19 @@ from rows import FLOATS, Row, Step
 
 Size = tuple[int, ...]  # one length for each spatial axis
 
+LUMA = (0.299, 0.587, 0.114)
+
 
 @dataclass
 class Crop:
     source: Size
     start: Size
     size: Size
+
+    @property
+    def box(self) -> tuple[Any, ...]:
+        """The index for an array whose last axes are the spatial ones."""
+        return (..., *(slice(at, at + length) for at, length in zip(self.start, self.size, strict=True)))
 
 
 @dataclass
@@ -56,6 +63,7 @@ class Affine:
 
     scale: list[float]
     shift: list[float]
+    dtype: str  # of the result
 
     @property
     def is_identity(self) -> bool:
@@ -63,6 +71,15 @@ class Affine:
 
 
 Action = Crop | Pad | Flip | Resize | Color | Clamp | Affine
+
+
+def is_idle(action: Action) -> bool:
+    match action:
+        case Crop() | Resize():
+            return action.size == action.source
+        case Pad():
+            return not any(action.before + action.after)
+    return action == Flip("")
 
 
 def listed(value: Any, count: int = 1) -> list[Any]:
@@ -82,13 +99,11 @@ class Recipe:
     is_random: bool = False
 
     def crop(self, start: Size, size: Size) -> None:
-        if size != self.size:
-            self.actions.append(Crop(self.size, start, size))
+        self.actions.append(Crop(self.size, start, size))
         self.size = size
 
     def pad(self, before: Size, after: Size, fill: float) -> None:
-        if any(before) or any(after):
-            self.actions.append(Pad(before, after, fill))
+        self.actions.append(Pad(before, after, fill))
         self.size = tuple(map(sum, zip(self.size, before, after, strict=True)))
 
     def pad_around(self, size: Size, fill: float) -> None:
@@ -97,9 +112,8 @@ class Recipe:
 
     def resize(self, size: Size, step: Step) -> None:
         size = tuple(max(1, length) for length in size)
-        if size != self.size:
-            interpolation = step.get("interpolation", "linear")
-            self.actions.append(Resize(self.size, size, interpolation, step.get("antialias", False)))
+        interpolation = step.get("interpolation", "linear")
+        self.actions.append(Resize(self.size, size, interpolation, step.get("antialias", False)))
         self.size = size
 
     def affine(self, scale: list[float], shift: list[float], dtype: str) -> None:
@@ -109,8 +123,9 @@ class Recipe:
             parts = [listed(values, count) for values in (last.scale, last.shift, scale, shift)]
             last.scale = [a * c for a, _, c, _ in zip(*parts, strict=True)]
             last.shift = [b * c + d for _, b, c, d in zip(*parts, strict=True)]
+            last.dtype = dtype
         else:
-            self.actions.append(Affine(scale, shift))
+            self.actions.append(Affine(scale, shift, dtype))
         self.dtype = dtype
 
 
@@ -147,9 +162,12 @@ def add_geometry(made: Recipe, step: Step, draws: random.Random | None) -> None:
             made.actions.append(Flip("".join(listed(step["axes"]))))
         case "random_flip":
             made.is_random = True
-            for axis in listed(step["axes"]):
-                if draws is None or draws.random() < 0.5:
-                    made.actions.append(Flip(axis, 1 if draws else 0.5))
+            if draws is None:
+                made.actions += [Flip(axis, 0.5) for axis in listed(step["axes"])]
+            else:
+                made.actions.append(
+                    Flip("".join(axis for axis in listed(step["axes"]) if draws.random() < 0.5))
+                )
         case "resize" if "shorter_side" in step:
             made.resize(tuple(length * step["shorter_side"] // min(old) for length in old), step)
         case "resize":
@@ -186,12 +204,16 @@ def add_values(made: Recipe, step: Step) -> None:
             made.layout = step["layout"]
 
 
-def recipe(row: Row, size: Size, draws: random.Random | None = None) -> Recipe:
-    """For one sample of this size, with the `draws` of its random steps; without them, for a whole batch."""
+def recipe(row: Row, size: Size, draws: random.Random | None = None, keeps_idle: bool = False) -> Recipe:
+    """For one sample of this size, with the `draws` of its random steps; without them, for a whole batch.
+
+    With `keeps_idle`, actions that change nothing stay, so that all samples have the same kinds of action.
+    """
     made = Recipe(tuple(size), row.extent("C"), row.dtype, row.layout)
     for step in row.steps:
         add_geometry(made, step, draws)
         add_values(made, step)
+    made.actions = [action for action in made.actions if keeps_idle or not is_idle(action)]
     return made
 
 

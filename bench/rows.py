@@ -191,6 +191,11 @@ class Result:
         return self.seconds / self.floor if self.seconds and self.floor else None
 
 
+def repeats(size: int, gpu: bool) -> int:
+    """How often to time a call that moves so many bytes. A tiny one on the CPU needs many samples."""
+    return 15 if gpu else max(5, min(200, 2**27 // size))
+
+
 def save_results(file: Path, results: list[Result], **facts: Any) -> None:
     entries = [{"name": result.row.name, **asdict(result)} for result in results]
     file.write_text(json.dumps({**facts, "rows": entries}) + "\n")

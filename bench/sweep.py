@@ -20,7 +20,8 @@ import options
 import sweep_report
 import table
 from draws import FAMILIES, NOT_DRAWN, drawn, total_bytes
-from rows import Result, Row, load_results, save_results
+from peers import Peers
+from rows import Result, Row, load_results, repeats, save_results
 
 COMPARED_BYTES = 2**20
 SECONDS_A_FORM = 0.02
@@ -66,7 +67,7 @@ def draw_rows(arguments: argparse.Namespace) -> list[Row]:
         for number in range(arguments.cases * weight):
             row = drawn(arguments.seed, family, number, arguments.most_bytes)
             size = total_bytes(row)
-            repeat = max(5, min(200, 2**27 // size)) if arguments.device == "cpu" else 15
+            repeat = repeats(size, arguments.device != "cpu")
             rows.append(
                 replace(
                     row, repeat=repeat, checked=size <= arguments.check_bytes, compared=size <= COMPARED_BYTES
@@ -88,15 +89,12 @@ def reuse_peers(file: Path, results: list[Result]) -> dict[str, str]:
 def time_peers(
     arguments: argparse.Namespace, results: list[Result], versions: dict[str, str], save: Callable[[], None]
 ) -> None:
-    # Importing the peers takes seconds, which a run without them is spared.
-    from time_peers import VERSIONS, Peers
-
-    versions |= VERSIONS
     peers = Peers(arguments.device, arguments.threads, SECONDS_A_FORM)
     working = [result for result in results if result.seconds]
     if arguments.device != "cpu" and not arguments.no_compile:
         large = [result.row for result in working if total_bytes(result.row) >= arguments.compile_bytes]
         peers.compile(sorted(large, key=total_bytes, reverse=True), arguments.compile_seconds)
+    versions |= peers.versions()
     for number, result in enumerate(working):
         peers.measure(result)
         if number % 20 == 19:

@@ -59,13 +59,16 @@ def line(cells: list[str]) -> str:
     return "| " + " | ".join(cell.replace("|", "/") for cell in cells) + " |"
 
 
-def setting(info: str, results: list[Result], versions: dict[str, str]) -> str:
-    """The hardware, from the text of `foveal info`, its copy bandwidth and the peers' versions."""
+def hardware(info: str) -> str:
+    """From the text of `foveal info`."""
     on_host = re.search(r"^using +(openmp|serial)", info, re.MULTILINE)
-    hardware = re.findall(rf"^{'host' if on_host else 'device'} +(.*)", info, re.MULTILINE)
+    return "; ".join(re.findall(rf"^{'host' if on_host else 'device'} +(.*)", info, re.MULTILINE))
+
+
+def setting(info: str, results: list[Result], versions: dict[str, str]) -> str:
     rates = [result.report.get("copy_bytes_per_second") for result in results if not result.row.one_thread]
     copy = [f"copy {rate / 1e9:.1f} GB/s" for rate in rates if rate][:1]
-    return "; ".join([*hardware, *copy, *(f"{name} {version}" for name, version in versions.items())])
+    return "; ".join([hardware(info), *copy, *(f"{name} {version}" for name, version in versions.items())])
 
 
 def header(cells: list[str]) -> str:

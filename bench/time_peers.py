@@ -1,37 +1,28 @@
 """Times the peers as `foveal bench` times Foveal."""
 
 import ctypes
-import multiprocessing
-import os
+import importlib
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cv2
-import detection_peers
-import onnx_peers
-import onnxruntime
-import opencv_peers
 import torch
-import torch_image_peers
-import torch_peers
 import torchvision
 from agreement import difference
 from peer_case import Case, Form, Forms
 from rows import Result, Row, Timing, brief
 
-PEERS = {
-    "cuda": ["PyTorch", "compiled", "torchvision", "cuDNN"],
-    "cpu": ["PyTorch", "torchvision", "OpenCV blob", "OpenCV", "ONNX Runtime"],
-}
-VERSIONS = {"PyTorch": torch.__version__, "torchvision": torchvision.__version__, "OpenCV": cv2.__version__}
-VERSIONS |= {"ONNX Runtime": onnxruntime.__version__}
+TORCH_MODULES = ["torch_image_peers", "torch_peers", "detection_peers"]
 
-TORCH_MODULES = [torch_image_peers, torch_peers, detection_peers]
-MODULES = {"cuda": TORCH_MODULES, "cpu": [*TORCH_MODULES, opencv_peers, onnx_peers]}
+# By device, the modules of the peers that need not be installed.
+OPTIONAL = {
+    "cuda": {"Triton": "triton_peers", "CV-CUDA": "cvcuda_peers", "NPP": "npp_peers"},
+    "cpu": {"OpenCV": "opencv_peers", "ONNX Runtime": "onnx_peers"},
+}
 
 # Launch settings are tuned anew by the process that times, since the workers share a busy GPU.
 COMPILE_OPTIONS = {"compile_threads": 1, "autotune_local_cache": False}
@@ -64,73 +55,62 @@ def forms_of(case: Case, module: Any) -> Forms:
         yield from make(case)
 
 
-def fill_compile_cache(row: Row, device: str) -> None:
+def compile_forms(row: Row, device: str) -> None:
     use_one_thread()
     torch.cuda.empty_cache()  # of the row before
     with ThreadPoolExecutor(1) as pool:
         case = Case(Result(row), device, pool)
-        for module in TORCH_MODULES:
-            for form in forms_of(case, module):
+        for name in TORCH_MODULES:
+            for form in forms_of(case, importlib.import_module(name)):
                 if form.peer == "compiled":
                     runnable(form)()
 
 
-class Peers:
-    def __init__(self, device: str, threads: int, seconds_a_form: float = 0.5) -> None:
+class Timer:
+    def __init__(self, device: str, threads: int, seconds_a_form: float) -> None:
         self.device = device
         self.threads = threads
         self.seconds_a_form = seconds_a_form
         self.pool = ThreadPoolExecutor(threads, initializer=use_one_thread)
-        self.compiled: dict[
-            str, str
-        ] = {}  # by the name of each row that was tried: nothing, or why it failed
+        self.modules = {name: importlib.import_module(name) for name in TORCH_MODULES}
+        self.versions = {"PyTorch": str(torch.__version__), "torchvision": str(torchvision.__version__)}
+        for peer, name in OPTIONAL[device].items():
+            try:
+                self.modules[name] = importlib.import_module(name)
+                self.versions[peer] = self.modules[name].VERSION
+            except Exception as error:
+                print(f"{peer} is left out: {brief(error)}", file=sys.stderr, flush=True)
+        if device != "cpu":
+            importlib.import_module("torch._inductor.compile_fx")  # while the workers compile
         torch.backends.cudnn.allow_tf32 = False  # f32 work is done in f32
         keep_freed_memory()
 
-    def compile(self, rows: list[Row], most_seconds: float) -> None:
-        """Compiles in other processes, all at once. This one then finds the kernels in Inductor's cache."""
-        rows = [
-            row for row in rows if row.with_peers and not (row.ragged or row.back_to_back or row.candidates)
-        ]
-        if not rows:
-            return
-        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-        start = time.monotonic()
-        with multiprocessing.get_context("spawn").Pool(min(len(rows), self.threads, 18)) as workers:
-            tasks = [workers.apply_async(fill_compile_cache, (row, self.device)) for row in rows]
-            for task in tasks:
-                task.wait(max(0, start + most_seconds - time.monotonic()))
-            for row, task in zip(rows, tasks, strict=True):
-                try:
-                    task.get(0)
-                    self.compiled[row.name] = ""
-                except multiprocessing.TimeoutError:
-                    self.compiled[row.name] = f"not compiled within {most_seconds:g} s"
-                except Exception as error:
-                    self.compiled[row.name] = brief(error)
-        print(f"Compiled for {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+    def measure(self, result: Result, compiled: str | None, left_out: set[str]) -> Iterator[str | Timing]:
+        """Each module's name, and then its timings. An error costs one form, or the rest of its module's.
 
-    def measure(self, result: Result) -> None:
-        """An error costs one form, or at worst the rest of one module's."""
-        row = result.row
-        if not row.with_peers or (row.ragged and not result.sizes):
-            return
+        `compiled` is None where torch.compile is not to be used, and otherwise why it failed, if it did.
+        """
         case = None
-        for module in MODULES[self.device]:
+        for name, module in self.modules.items():
+            if name in left_out or not hasattr(module, result.row.kind):
+                continue
+            yield name
             try:
-                torch.set_num_threads(1 if row.one_thread else self.threads)
+                torch.set_num_threads(1 if result.row.one_thread else self.threads)
                 case = case or Case(result, self.device, self.pool)
                 for form in forms_of(case, module):
-                    if form.peer != "compiled" or row.name in self.compiled:
+                    if form.peer != "compiled" or compiled == "":
                         result.timings.append(self.time_form(form, result))
+                        yield result.timings[-1]
+                    elif compiled:
+                        yield Timing(form.peer, form.name, error=compiled)
             except Exception as error:
-                result.timings.append(Timing(module.__name__, "setting up", error=brief(error)))
+                yield Timing(name, "setting up", error=brief(error))
+            if self.device != "cpu":
+                torch.cuda.synchronize()  # ends this process if a kernel has spoilt the context
 
     def time_form(self, form: Form, result: Result) -> Timing:
         timing = Timing(form.peer, form.name)
-        if form.peer == "compiled" and self.compiled[result.row.name]:
-            timing.error = self.compiled[result.row.name]
-            return timing
         try:
             cv2.setNumThreads(1 if form.pooled else torch.get_num_threads())
             call = runnable(form)

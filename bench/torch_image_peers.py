@@ -7,13 +7,12 @@ from typing import Any
 
 import torch
 from peer_case import DTYPES, Call, Case, Forms, Maker, canonical, in_layout
-from recipes import Affine, Clamp, Color, Crop, Flip, Pad, Recipe, Resize, recipe
+from recipes import LUMA, Affine, Clamp, Color, Crop, Flip, Pad, Recipe, Resize, recipe
 from rows import FLOATS
 from torch.nn import functional
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional as vision
 
-LUMA = (0.299, 0.587, 0.114)
 MODES = {"nearest": "nearest-exact", "linear": "bilinear", "cubic": "bicubic", "area": "area"}
 
 
@@ -52,7 +51,7 @@ class Chain:
         self.add((lambda x: function(x.view(torch.int16)).view(torch.uint16)) if signed else function)
 
     def crop(self, action: Crop) -> None:
-        box = (..., *(slice(at, at + length) for at, length in zip(action.start, action.size, strict=True)))
+        box = action.box
         self.add(lambda x: x[box], self.fresh)
 
     def pad(self, action: Pad) -> None:

@@ -1,10 +1,11 @@
 """The rows of the comparison, and their targets. A new workload is a line here and a function a peer."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from rows import MEAN, STD, Row, Target
+from rows import MEAN, STD, Row, Target, repeats
 
 NEIGHBOUR_ALLOWANCE = 1.25
 
@@ -135,3 +136,21 @@ def all_rows(gpu: bool, with_neighbours: bool) -> list[Row]:
     if with_neighbours:
         rows += [neighbour for row in kernels for neighbour in neighbours(row)]
     return rows
+
+
+def size_rows(gpu: bool) -> list[Row]:
+    """The five core ops. Samples grow to their usual side, and from there on the batch does."""
+    kernels = [replace(row, target=None) for row in kernel_rows(gpu)]
+
+    def last(job: str) -> Row:
+        return next(row for row in reversed(kernels) if row.job == job)
+
+    rows = [replace(last("xyxy2xywh"), shape=(2**power, 4)) for power in (*range(4, 23, 2), 23)]
+    for row in map(last, ("flip", "normalize", "max_pool", "yolo_box")):
+        for power in range(13, 30 if gpu else 28, 2):
+            pixels = 2**power / resized(row, N=1, H=1, W=1).input_bytes
+            count = math.ceil(pixels / row.extent("H") ** 2)
+            side = math.sqrt(pixels / count)
+            side = round(side) if side < 16 else 8 * round(side / 8)
+            rows.append(resized(row, N=count, H=side, W=side))
+    return [replace(row, repeat=repeats(2 * row.input_bytes, gpu)) for row in rows]
