@@ -1,5 +1,7 @@
-// The host's inner loop: scans a block of taps for every lane of some SIMD vectors.
+// The host's inner loop: scans a list of taps for every lane of some SIMD vectors.
 #pragma once
+
+#include <array>
 
 #include "ops/pooling/plan.hpp"
 
@@ -11,37 +13,57 @@ struct Site {
   Index to;    // where its results go
 };
 
-/// The taps of a scan along one axis.
-struct ScanAxis {
-  Index count = 1;
-  Index step = 0;     // in elements
-  int code_step = 0;  // a tap's code is the sum of these over the axes
+struct Tap {
+  Index offset;  // from the site, in elements
+  Index code;    // tells which tap won; codes rise in scan order
 };
 
-/// Sums run in scan order. All lanes of a vector are stored, so results need that much room after the last
-/// site.
+/// Codes of values are less than this, and those of padding are not.
+inline constexpr int padding_code = 1 << 30;
+
+/// For each byte of a vector, the byte that it is taken from, which is no earlier one.
+using ByteOrder = std::array<std::uint8_t, 32>;
+
+/// Memory that a scan fetches for later ones, a little with each site. It may lie beyond the input.
+struct Ahead {
+  std::intptr_t address = 0;
+  Index bytes_a_site = 0;
+  Index slices = 0;
+  Index slice_bytes = 0;
+};
+
+/// Sums run in the order of the taps. All lanes of a vector are stored, site after site, so results need that
+/// much room after the last.
 struct Scan {
   const void* start = nullptr;
   const void* end = nullptr;  // of the input; lanes beyond it are not read
-  ScanAxis d, h, w;
+  std::span<const Tap> taps;
   std::span<const Site> sites;
-  std::int32_t word_order[8] = {0, 1, 2, 3,
-                                4, 5, 6, 7};  // where in a vector each four bytes of its results come from
-  double divisor = 1;
+  const ByteOrder* order = nullptr;  // of the results, if it is not that of the lanes
   bool propagate_nan = true;
-  void* values = nullptr;   // of the scanner's lane dtype
-  void* codes = nullptr;    // of the maxima, as signed integers of the same size
-  std::intptr_t ahead = 0;  // the address to prefetch from, in each slice; it may lie beyond the input
-  Index ahead_bytes = 0;    // for each site
+  double divisor = 1;
+  const void* divisors = nullptr;     // in place of that, one for each result
+  const void* given_codes = nullptr;  // for a merge: one for each value, to which its tap's is added
+  Index first_code = 0;               // is added to the winners'
+  void* values = nullptr;             // of the scanner's lane dtype
+  void* codes = nullptr;              // of the maxima, as signed integers of the same size
+  Ahead ahead;
+};
+
+enum class Reduction : std::uint8_t {
+  mean,
+  maximum,
+  indexed,  // the maximum and its code
+  merge     // the same from values that have codes already, and are of a lane dtype
 };
 
 struct Scanner {
-  void (*scan)(const Scan&);
-  DType lane_dtype;  // f32, f64 or i64
+  /// Tells whether a maximum may be -0 or have met a NaN: only then does the order of taps show in values.
+  bool (*scan)(const Scan&);
+  DType lane_dtype;  // f32, f64 or i64; plain maxima of integers keep their own
   int lanes;
 };
 
-/// Codes are stored only for `indexed` maxima.
-Scanner scanner_for(DType dtype, bool average, bool indexed);
+Scanner scanner_for(DType dtype, Reduction reduction);
 
 }  // namespace foveal::pooling

@@ -96,7 +96,9 @@ class Pooling : public ReusableOp {
       plan.input = input.data;
       plan.output = outputs[0][i].tensor.data;
       if (rule.indexed) plan.indices = outputs[1][i].tensor.data;
-      (gains_from_passes(plan) ? in_passes : direct).push_back(plan);
+      // The host parts W from the other axes by itself.
+      const bool takes_passes = (context.is_gpu() || plan.d.reach() > 1) && gains_from_passes(plan);
+      (takes_passes ? in_passes : direct).push_back(plan);
     }
     if (!direct.empty()) pool_directly(context, rule, direct);
     if (!in_passes.empty()) pool_in_passes(context, rule, in_passes);

@@ -144,16 +144,45 @@ TEST_P(PoolingProperty, LargeWindowsMatchTheReference) {
     const Tensor input = random_input(random, shape.sizes, pick<Index>(random, {1, 2, 3, 3, 8, 9}));
     check(random, input, with_window(random_options(random), shape));
   }
-  // Two host kernels or four on a GPU, and the two that go with pooling in passes.
-  EXPECT_EQ(variants_in(trace), context().is_gpu() ? 6U : 4U);
+  // Three host kernels or four on a GPU, and the two that go with pooling in passes.
+  EXPECT_EQ(variants_in(trace), context().is_gpu() ? 6U : 5U);
 }
 
 TEST_P(PoolingProperty, RowsLongerThanATileMatchTheReference) {
   Random random(3);
-  for (int trial = 0; trial < 8; ++trial) {
+  for (int trial = 0; trial < 16; ++trial) {
     const Index channels = trial % 2 == 0 ? 3 : 1100;
     const Shape shape{{3, trial % 2 == 0 ? 2100 : 4}, {2, 3}, 2, 1, 1};
     check(random, random_input(random, shape.sizes, channels), with_window(random_options(random), shape));
+  }
+}
+
+// The host takes several small planes at once, and large ones in bands of rows.
+TEST_P(PoolingProperty, ManyPlanesAndManyRowsMatchTheReference) {
+  Random random(7);
+  const std::vector<Dims> shapes{{45, 1, 7, 9}, {9, 3, 10, 12}, {2, 1, 90, 70}, {1, 9, 15, 50}};
+  for (std::size_t trial = 0; trial < 80 && !HasFailure(); ++trial) {
+    const Index kernel = draw(random, 2, 4);
+    const Shape shape{{}, {2, kernel, kernel}, draw(random, 1, 3), 1, 1};
+    const DType dtype =
+        trial % 3 == 0 ? pick(random, all_dtypes()) : pick<DType>(random, {DType::f16, DType::f32});
+    check(random, awkward_tensor(random, dtype, shapes[trial % shapes.size()], "CDHW"),
+          with_window(random_options(random), shape));
+  }
+}
+
+// 16-bit floats may be compared by their bits.
+TEST_P(PoolingProperty, OneOddValueAmongManyChannelsMatchesTheReference) {
+  Random random(8);
+  const std::vector<double> odd{NAN, -NAN, -0.0, 0.0, HUGE_VAL, -HUGE_VAL};
+  for (std::size_t trial = 0; trial < 96 && !HasFailure(); ++trial) {
+    const Dims shape{4, 6, 32};
+    std::vector<double> values(shape.product());
+    const Index most = draw(random, -1, 1);
+    for (double& value : values) value = static_cast<double>(draw(random, -3, most));
+    values[draw(random, 0, shape.product() - 1)] = odd[trial % odd.size()];
+    check(random, tensor_of(pick<DType>(random, {DType::f16, DType::bf16}), shape, values, "HWC"),
+          with_window({.propagate_nan = chance(random, 2)}, {{}, {3, 3}, 2, 1, 1}));
   }
 }
 
