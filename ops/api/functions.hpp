@@ -123,7 +123,7 @@ struct MaxPool {
 
 /// Joins the detections of an image's tiles, so that each object is found once.
 struct MergeTiles {
-  Real iou_threshold{};  // boxes that overlap by more, in what both their tiles show, are one object [0.5]
+  Real iou_threshold{};  // boxes that overlap by more, in what both their tiles show, are one object [0.45]
   Real margin{};  // a box this near a seam, as a share of the tile's side, counts as cut by it [0.02]
   Switch class_agnostic{};  // whether boxes of different classes may be one object [false]
   operator StepDescription() const { return {"merge_tiles", given({{"iou_threshold", &iou_threshold.value}, {"margin", &margin.value}, {"class_agnostic", &class_agnostic.value}})}; }

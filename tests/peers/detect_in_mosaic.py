@@ -145,8 +145,8 @@ def mark_clear_objects(command: list[str], folder: Path, photos: list[Photo], si
         }
 
 
-def write_mosaic(file: Path, photos: list[Photo], side: int) -> list[Copy]:
-    random = np.random.default_rng(1)
+def write_mosaic(file: Path, photos: list[Photo], side: int, seed: int) -> list[Copy]:
+    random = np.random.default_rng(seed)
     cell = max(max(photo.pixels.shape) for photo in photos) + 37
     copies = []
     for number, (y, x) in enumerate(product(range(0, side - cell + 1, cell), repeat=2)):
@@ -209,13 +209,14 @@ def main() -> int:
     parser.add_argument("--photo", type=int, default=560, help="each photo's longer side, at most a tile's")
     parser.add_argument("--size", type=int, default=640, help="of a tile")
     parser.add_argument("--overlap", type=int, default=256)
+    parser.add_argument("--seed", type=int, default=1, help="of the photos' places")
     given = parser.parse_args()
     command = [str(given.foveal), "run", "--backend", given.backend]
     photos = load_photos(given.photo)
     with tempfile.TemporaryDirectory() as scratch:
         mark_clear_objects(command, Path(scratch, "alone"), photos, given.size)
         mosaic = Path(scratch, "mosaic.tif")
-        copies = write_mosaic(mosaic, photos, given.side)
+        copies = write_mosaic(mosaic, photos, given.side, given.seed)
         steps = [
             {"op": "tile", "size": given.size, "overlap": given.overlap},
             *detector(),

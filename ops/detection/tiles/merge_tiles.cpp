@@ -9,11 +9,12 @@ namespace {
 
 constexpr const char* details =
     R"(It ends the steps that run on each tile of an earlier `tile` step, so it runs only in a pipeline. Two boxes of one
-class from two tiles are one object if they agree in the part of the image that both tiles show. An object keeps the
-best box of a tile that sees it whole; where none does, its pieces are joined. [tiles.md](tiles.md) has the rules.
+class from two tiles are one object if they agree in the part of the image that both tiles show. An object gets the
+median box and score of the tiles that see it whole; where none does, its pieces are joined. [tiles.md](tiles.md) has
+the rules.
 
 Detections are by falling score, and an image may have up to 2^24: `nms`'s limits hold for each tile. In a `.npy`
-file, their last column is the number of the tile. It runs on the host, whatever the backend.)";
+file, their last column is the number of the tile with the best box. It runs on the host, whatever the backend.)";
 
 Schema schema() {
   return {
@@ -25,7 +26,7 @@ Schema schema() {
       .parameters = {{.name = "iou_threshold",
                       .kind = Kind::real,
                       .help = "boxes that overlap by more, in what both their tiles show, are one object",
-                      .fallback = 0.5,
+                      .fallback = 0.45,
                       .least = 0,
                       .most = 1},
                      {.name = "margin",

@@ -23,6 +23,12 @@ Interval common(const Interval& a, const Interval& b) {
 double common_length(const Interval& a, const Interval& b) { return std::max(common(a, b).length(), 0.0); }
 double area(const Box& box) { return box[0].length() * box[1].length(); }
 
+// It reorders `values`, of which there is at least one.
+double median(std::vector<double>& values) {
+  std::ranges::sort(values);
+  return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
+}
+
 // The sides of a box that reach an edge of its tile beyond which the image goes on.
 struct Cuts {
   std::array<bool, 2> low{};
@@ -35,7 +41,7 @@ struct Cuts {
 struct Pair {
   Index first;
   Index second;
-  double agreement;
+  double urgency;  // above 0 where they match
 };
 
 struct Object {
@@ -156,9 +162,10 @@ class Seams {
            cuts_[after].low[axis] && sightings_[after].box[axis].high >= shared.high - margin_[axis];
   }
 
-  // The IoU of the two within the part of the image that both tiles show. An axis along which both fill that
-  // part is left out, since it may have no width.
-  double agreement(Index a, Index b, const std::array<Box, 2>& views, const Box& shared) const {
+  // The IoU of the two within `window`. An axis along which both fill what their tiles share is left out,
+  // since that may have no width.
+  double agreement(Index a, Index b, const std::array<Box, 2>& views, const Box& shared,
+                   const Box& window) const {
     double area_a = 1;
     double area_b = 1;
     double both = 1;
@@ -166,9 +173,9 @@ class Seams {
       const double ahead = views[1][axis].low - views[0][axis].low;
       if (ahead > 0 && cross_seam(a, b, axis, shared[axis])) continue;
       if (ahead < 0 && cross_seam(b, a, axis, shared[axis])) continue;
-      area_a *= common_length(sightings_[a].box[axis], shared[axis]);
-      area_b *= common_length(sightings_[b].box[axis], shared[axis]);
-      both *= common_length(common(sightings_[a].box[axis], sightings_[b].box[axis]), shared[axis]);
+      area_a *= common_length(sightings_[a].box[axis], window[axis]);
+      area_b *= common_length(sightings_[b].box[axis], window[axis]);
+      both *= common_length(common(sightings_[a].box[axis], sightings_[b].box[axis]), window[axis]);
     }
     return both > 0 ? both / (area_a + area_b - both) : 0;
   }
@@ -177,18 +184,44 @@ class Seams {
     return rule_.class_agnostic || sightings_[a].label == sightings_[b].label;
   }
 
+  // What both tiles show, and of what one box has beyond that, the more the further the other stops short of
+  // its tile's edge: the less likely is it that it was cut there.
+  Box widened(const Box& shared, const Box& a, const Box& b) const {
+    Box window = shared;
+    const Box first = within_image(a);
+    const Box second = within_image(b);
+    for (const int axis : {0, 1}) {
+      const double margin = margin_[axis];
+      const auto share = [&](double gap) {
+        return gap <= margin ? 0 : std::min((gap - margin) / ((margins_short - 1) * margin), 1.0);
+      };
+      const auto [low, high] = shared[axis];
+      const Interval inner = common(first[axis], second[axis]);
+      window[axis].low -= share(inner.low - low) * (low - std::min({low, first[axis].low, second[axis].low}));
+      window[axis].high +=
+          share(high - inner.high) * (std::max({high, first[axis].high, second[axis].high}) - high);
+    }
+    return window;
+  }
+
   void compare(Index a, Index b, const std::array<Box, 2>& views, const Box& shared) {
-    const double iou = agreement(a, b, views, shared);
-    if (iou > (is_same_class(a, b) ? 0 : rule_.iou_threshold)) pairs_.push_back({a, b, iou});
+    const double iou = agreement(a, b, views, shared, shared);
+    if (iou <= (is_same_class(a, b) ? 0 : rule_.iou_threshold)) return;
+    Pair& pair = pairs_.emplace_back(Pair{a, b, 0});
+    if (iou <= rule_.iou_threshold || !is_same_class(a, b)) return;
+    const double score = std::min(sightings_[a].score, sightings_[b].score);
+    pair.urgency = std::clamp(score, 1e-6, 1e6) *  // a score may be a logit
+                   agreement(a, b, views, shared, widened(shared, sightings_[a].box, sightings_[b].box));
   }
 
   // Whether a tile shows all of `box` that is in the image, but for the margin.
+  bool lies_within(const Box& box, const Box& view, int axis) const {
+    const Interval seen = within_image(box)[axis];
+    return seen.low >= view[axis].low - margin_[axis] && seen.high <= view[axis].high + margin_[axis];
+  }
+
   bool lies_within(const Box& box, const Box& view) const {
-    const Box seen = within_image(box);
-    return std::ranges::all_of(std::array{0, 1}, [&](int axis) {
-      return seen[axis].low >= view[axis].low - margin_[axis] &&
-             seen[axis].high <= view[axis].high + margin_[axis];
-    });
+    return lies_within(box, view, 0) && lies_within(box, view, 1);
   }
 
   bool is_seen_by(const Object& object, Index tile) const {
@@ -201,13 +234,10 @@ class Seams {
     std::iota(homes_.begin(), homes_.end(), 0);
     objects_.reserve(homes_.size());
     for (const Index i : homes_) objects_.push_back({{i}});
-    std::ranges::sort(pairs_, {}, [&](const Pair& pair) {
-      const double score = std::min(sightings_[pair.first].score, sightings_[pair.second].score);
-      const double weight = std::clamp(score, 1e-6, 1e6);  // a score may be a logit
-      return std::tuple(-pair.agreement * weight, pair.first, pair.second);
-    });
+    std::ranges::sort(pairs_, {},
+                      [](const Pair& pair) { return std::tuple(-pair.urgency, pair.first, pair.second); });
     for (const Pair& pair : pairs_) {
-      if (pair.agreement <= rule_.iou_threshold || !is_same_class(pair.first, pair.second)) continue;
+      if (pair.urgency == 0) break;
       Index into = homes_[pair.first];
       Index from = homes_[pair.second];
       if (objects_[into].members.size() < objects_[from].members.size()) std::swap(into, from);
@@ -221,40 +251,80 @@ class Seams {
     }
   }
 
-  // `all` holds every sighting of its object.
-  bool is_whole(Index sighting, const Box& all) const {
+  // The sides at which a sighting may be cut, if its object fills `all`.
+  Cuts likely_cuts(Index sighting, const Box& all) const {
     const Box& box = sightings_[sighting].box;
     const Box view = view_of(sightings_[sighting].tile);
     const Box image = within_image(all);
-    const auto stops_short = [&](int axis) {
+    Cuts cuts = cuts_[sighting];
+    for (const int axis : {0, 1}) {
       const double near = margins_short * margin_[axis];
-      return (image[axis].low < view[axis].low && box[axis].low < view[axis].low + near) ||
-             (image[axis].high > view[axis].high && box[axis].high > view[axis].high - near);
-    };
-    return !cuts_[sighting].any() && !stops_short(0) && !stops_short(1);
+      if (image[axis].low < view[axis].low && box[axis].low < view[axis].low + near) cuts.low[axis] = true;
+      if (image[axis].high > view[axis].high && box[axis].high > view[axis].high - near)
+        cuts.high[axis] = true;
+    }
+    return cuts;
   }
 
-  // The best sighting of the whole object, or else all its pieces together.
-  void settle(Object& object) const {
-    const std::vector<Index>& members = object.members;
-    Box all{};
+  // How far an object reaches. Where a tile shows one of its ends in its full breadth, that tile decides, so
+  // that one stray piece does not stretch it. Otherwise it reaches as far as any piece.
+  Box extent_of(Object& object) const {
+    const auto outermost = [&](const auto& rank) {
+      std::array<std::array<Index, 2>, 2> ends{};
+      for (const int axis : {0, 1}) {
+        ends[axis] = {std::ranges::max(object.members, {}, [&](Index i) { return rank(i, axis, false); }),
+                      std::ranges::max(object.members, {}, [&](Index i) { return rank(i, axis, true); })};
+      }
+      return ends;
+    };
+    const auto box_of = [&](const auto& ends) {
+      return Box{Interval{sightings_[ends[0][0]].box[0].low, sightings_[ends[0][1]].box[0].high},
+                 Interval{sightings_[ends[1][0]].box[1].low, sightings_[ends[1][1]].box[1].high}};
+    };
+    const auto reach = [&](Index i, int axis, bool is_high) {
+      return is_high ? sightings_[i].box[axis].high : -sightings_[i].box[axis].low;
+    };
+    auto ends = outermost(reach);
+    const Box all = box_of(ends);
+    const auto seen_ends = outermost([&](Index i, int axis, bool is_high) {
+      const Cuts cuts = likely_cuts(i, all);
+      const int across = 1 - axis;
+      const bool shows_end = !(is_high ? cuts.high : cuts.low)[axis] && !cuts.low[across] &&
+                             !cuts.high[across] && lies_within(all, view_of(sightings_[i].tile), across);
+      return std::pair(shows_end, reach(i, axis, is_high));
+    });
     for (const int axis : {0, 1}) {
-      const Index first = std::ranges::min(members, {}, [&](Index i) { return sightings_[i].box[axis].low; });
-      const Index last = std::ranges::max(members, {}, [&](Index i) { return sightings_[i].box[axis].high; });
-      all[axis] = {sightings_[first].box[axis].low, sightings_[last].box[axis].high};
-      object.is_fragment = object.is_fragment || cuts_[first].low[axis] || cuts_[last].high[axis];
+      if (box_of(seen_ends)[axis].length() > 0) ends[axis] = seen_ends[axis];
+      if (cuts_[ends[axis][0]].low[axis] || cuts_[ends[axis][1]].high[axis]) object.is_fragment = true;
     }
-    const Index best = std::ranges::max(
-        members, {}, [&](Index i) { return std::pair(is_whole(i, all), sightings_[i].score); });
-    object.merged = sightings_[best];
-    if (is_whole(best, all)) {
-      object.is_fragment = false;
-    } else {
-      object.merged.box = all;
+    return box_of(ends);
+  }
+
+  // The medians of the sightings of the whole object, since the best of many overrates a doubtful one.
+  // Without any, its pieces together.
+  void settle(Object& object) {
+    const Box all = extent_of(object);
+    voters_.clear();
+    std::ranges::copy_if(object.members, std::back_inserter(voters_),
+                         [&](Index i) { return !likely_cuts(i, all).any(); });
+    Sighting& merged = object.merged;
+    merged = sightings_[std::ranges::max(voters_.empty() ? object.members : voters_, {},
+                                         [&](Index i) { return sightings_[i].score; })];
+    if (voters_.empty()) {
+      merged.box = all;
+      return;
     }
-    for (const Index i : members) {
-      if (sightings_[i].label != object.merged.label) continue;
-      object.merged.score = std::max(object.merged.score, sightings_[i].score);
+    object.is_fragment = false;
+    std::erase_if(voters_, [&](Index i) { return sightings_[i].label != merged.label; });
+    const auto vote = [&](const auto& value_of) {
+      votes_.clear();
+      for (const Index i : voters_) votes_.push_back(value_of(sightings_[i]));
+      return median(votes_);
+    };
+    merged.score = static_cast<float>(vote([](const Sighting& each) { return each.score; }));
+    for (const int axis : {0, 1}) {
+      merged.box[axis] = {vote([&](const Sighting& each) { return each.box[axis].low; }),
+                          vote([&](const Sighting& each) { return each.box[axis].high; })};
     }
   }
 
@@ -277,6 +347,8 @@ class Seams {
     if (object.is_fragment) {
       if (denies || (is_alike && cover.merged.score >= object.merged.score)) object.is_dropped = true;
     } else if (denies && is_alike && std::ranges::count(object.deniers, tile) == 0) {
+      // A tile that cuts the other may have boxed this very object, and been taken to mean the other.
+      if (!lies_within(cover.merged.box, view_of(tile))) return;
       object.deniers.push_back(tile);
       const auto is_uncut = [&](Index i) { return !cuts_[i].any(); };
       if (std::ssize(object.deniers) >= std::ranges::count_if(object.members, is_uncut))
@@ -298,6 +370,8 @@ class Seams {
   std::vector<Object> objects_;
   std::vector<Pair> pairs_;
   std::vector<Index> near_;
+  std::vector<Index> voters_;
+  std::vector<double> votes_;
 };
 
 }  // namespace

@@ -219,22 +219,29 @@ TEST(TileLoop, RefusesWhatWouldMisplaceBoxesOrHoldAllTiles) {
   EXPECT_THAT([&] { call("tile", {huge}, {{"size", 1}}); }, is_refused("25000000 tiles, above the limit"));
 }
 
-// Two tiles side by side, which share the columns from 60 to 100.
-std::vector<Row> merged(const std::vector<std::pair<Index, Row>>& boxes, bool class_agnostic = false) {
-  std::vector<Sighting> sightings;
-  sightings.reserve(boxes.size());
-  for (const auto& [tile, box] : boxes) {
-    const float score = 1 / static_cast<float>(1 + sightings.size());
-    sightings.push_back({{{{box[1], box[3]}, {box[0], box[2]}}}, score, box[4], tile});
-  }
+Sighting seen(Index tile, const Row& box, float score) {
+  return {{{{box[1], box[3]}, {box[0], box[2]}}}, score, box[4], tile};
+}
+
+// Four tiles, two by two, which share the rows and the columns from 60 to 100.
+std::vector<Row> merged_with_scores(const std::vector<Sighting>& sightings, bool class_agnostic = false) {
+  const AxisTiles axis{160, 100, 60};
   std::vector<Row> rows;
-  for (const Sighting& found :
-       merge_across_seams(sightings, {{100, 100, 60}, {160, 100, 60}}, {0.5, 0.02, class_agnostic})) {
+  for (const Sighting& found : merge_across_seams(sightings, {axis, axis}, {0.5, 0.02, class_agnostic})) {
     const auto [y, x] = found.box;
     std::ranges::copy(std::array<double, 5>{x.low, y.low, x.high, y.high, found.label},
                       rows.emplace_back().begin());
   }
   return rows;
+}
+
+// The scores fall.
+std::vector<Row> merged(const std::vector<std::pair<Index, Row>>& boxes, bool class_agnostic = false) {
+  std::vector<Sighting> sightings;
+  sightings.reserve(boxes.size());
+  for (const auto& [tile, box] : boxes)
+    sightings.push_back(seen(tile, box, 1 / static_cast<float>(1 + sightings.size())));
+  return merged_with_scores(sightings, class_agnostic);
 }
 
 TEST(Seams, KeepTheWholeViewOfAnObjectWhateverItsPiecesLookLike) {
@@ -268,6 +275,62 @@ TEST(Seams, DropAPartThatAnotherTileTakesForNoObjectOfItsOwn) {
   EXPECT_THAT(merged({{0, body}, {0, head}, {1, body}}), ElementsAre(body));
   EXPECT_THAT(merged({{0, body}, {0, head}, {1, body}, {1, head}}), ElementsAre(body, head));
   EXPECT_THAT(merged({{0, head}, {0, body}, {1, body}}), ElementsAre(head, body)) << "the part is surer";
+}
+
+TEST(Seams, KeepAnObjectThatOnlyAPieceOfItsNeighbourSpeaksAgainst) {
+  const Row wide{72, 10, 130, 50, 0};
+  const Row narrow{68, 10, 96, 50, 0};
+  EXPECT_THAT(
+      merged_with_scores({seen(0, {70, 10, 99, 50, 0}, 0.9), seen(1, wide, 0.9), seen(1, narrow, 0.3)}),
+      ElementsAre(wide, narrow));
+}
+
+TEST(Seams, JoinABoxThatEndsBeforeTheEdgeWithItsOwnPieceAndNotWithItsNeighbour) {
+  const Row left{20, 10, 95, 50, 0};
+  const Row right{66, 10, 150, 50, 0};
+  EXPECT_THAT(
+      merged_with_scores({seen(0, left, 0.9), seen(1, right, 0.95), seen(1, {60, 10, 93, 50, 0}, 0.6)}),
+      ElementsAre(right, left));
+}
+
+TEST(Seams, LetNoStrayPieceStretchAnObjectWhoseEndATileShows) {
+  const Row body{55, 30, 95, 80, 0};
+  const Row stray{60, 60, 130, 80, 0};
+  EXPECT_THAT(merged({{0, body}, {1, {61, 30, 94, 80, 0}}, {3, stray}}), ElementsAre(body));
+  EXPECT_THAT(merged({{0, body}, {3, stray}}), ElementsAre(Row{55, 30, 130, 80, 0})) << "none shows it";
+}
+
+// Pieces score highest, and one of each object's four or more whole sightings is off, and too sure.
+TEST(Seams, GiveTheBoxAndScoreThatMostWholeSightingsAgreeOn) {
+  Random random(4);
+  for (int round = 0; round < 20; ++round) {
+    const AxisTiles axis{400, 100, draw(random, 20, 34)};
+    const TileGrid grid{axis, axis};
+    const auto y = static_cast<double>(draw(random, 100, 280));
+    const auto x = static_cast<double>(draw(random, 100, 280));
+    const std::array<Interval, 2> box{{{y, y + 20}, {x, x + 20}}};
+    std::vector<Sighting> sightings;
+    std::vector<std::size_t> whole;
+    for (Index tile = 0; tile < grid.count(); ++tile) {
+      const auto clipped = [](const Interval& span, Index start) {
+        return Interval{std::max(span.low, static_cast<double>(start)),
+                        std::min(span.high, static_cast<double>(start + 100))};
+      };
+      const Window window = grid.window(tile);
+      const std::array part{clipped(box[0], window.y), clipped(box[1], window.x)};
+      if (part[0].length() < 8 || part[1].length() < 8) continue;
+      const bool is_whole = part[0].length() == 20 && part[1].length() == 20;
+      if (is_whole) whole.push_back(sightings.size());
+      sightings.push_back({part, is_whole ? 0.4F : 0.99F, 0, tile});
+    }
+    Sighting& odd = sightings[pick(random, whole)];
+    odd.score = 0.9;
+    odd.box[1].high -= 3;
+    const std::vector<Sighting> found = merge_across_seams(sightings, grid, {0.5, 0.02, false});
+    ASSERT_EQ(found.size(), 1U);
+    EXPECT_EQ(found[0].score, 0.4F);
+    EXPECT_EQ(std::pair(found[0].box[0].low, found[0].box[1].high), std::pair(y, x + 20));
+  }
 }
 
 // All pairs would take minutes.
