@@ -17,6 +17,7 @@ from rows import Result, load_results
 COLORS = {"Foveal": "#0072b2", "PyTorch": "#e69f00", "compiled": "#d55e00", "torchvision": "#cc79a7"}
 OTHERS = {"OpenCV": "#009e73", "NPP": "#009e73", "OpenCV blob": "#56b4e9", "CV-CUDA": "#56b4e9"}
 NAMES = {"PyTorch": "PyTorch eager", "compiled": "torch.compile"}
+COPY = "a large copy"
 GREY = "#555555"
 
 STYLE: dict[str, Any] = {
@@ -44,7 +45,8 @@ def legend_entries(figure: Figure) -> tuple[list[Any], list[str]]:
     for axes in figure.axes:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
             handles[NAMES.get(label, label)] = handle
-    return list(handles.values()), list(handles)
+    labels = sorted(handles, key=lambda label: label == COPY)
+    return [handles[label] for label in labels], labels
 
 
 def bandwidth(results: list[Result]) -> Figure:
@@ -62,14 +64,12 @@ def bandwidth(results: list[Result]) -> Figure:
             rates = [result.report["bytes"] / times(result)[name] / 1e9 for result in timed]
             look = {"linewidth": 2.4, "zorder": 3} if name == "Foveal" else {"linewidth": 1.1}
             axes.plot(sizes, rates, color=color(name), label=name, **look)
-        axes.axhline(
-            group[0].report["copy_bytes_per_second"] / 1e9, color=GREY, linestyle=":", label="a large copy"
-        )
+        axes.axhline(group[0].report["copy_bytes_per_second"] / 1e9, color=GREY, linestyle=":", label=COPY)
         axes.set(xscale="log", yscale="log", title=f"{job}, {row.dtype} {row.layout}".strip())
         if boxes:
             axes.set_xticks([2**power for power in (4, 10, 16, 23)], ["2⁴", "2¹⁰", "2¹⁶", "2²³"])
         else:
-            axes.set_xticks([2**15, 2**20, 2**25, 2**30], ["32 KiB", "1 MiB", "32 MiB", "1 GiB"])
+            axes.set_xticks([2**16, 2**20, 2**24, 2**28], ["64 KiB", "1 MiB", "16 MiB", "256 MiB"])
         axes.set_xlabel("boxes" if boxes else "input and output")
         axes.yaxis.set_major_formatter("{x:g}")
         for axis in (axes.xaxis, axes.yaxis):
@@ -87,8 +87,8 @@ def pipelines(results: list[Result]) -> Figure:
     chosen: dict[tuple[str, bool], Result] = {}
     for result in results:
         chosen.setdefault((result.row.job, result.row.ragged), result)
-    rows = (len(chosen) + 1) // 2
-    figure = Figure((9, 0.4 + 1.35 * rows), layout="constrained")
+    rows, most_bars = (len(chosen) + 1) // 2, max(len(times(result)) for result in chosen.values())
+    figure = Figure((9, 0.4 + (0.3 + 0.2 * most_bars) * rows), layout="constrained")
     for number, result in enumerate(chosen.values()):
         axes, row = figure.add_subplot(rows, 2, number + 1), result.row
         seconds = dict(sorted(times(result).items(), key=lambda entry: entry[1]))
@@ -101,7 +101,7 @@ def pipelines(results: list[Result]) -> Figure:
             for name, value in seconds.items()
         ]
         axes.bar_label(bars, labels, padding=3)
-        axes.set(xlim=(0, 1.45 * max(seconds.values())), ylim=(max(len(seconds), 4) - 0.5, -0.5), xticks=[])
+        axes.set(xlim=(0, 1.45 * max(seconds.values())), ylim=(most_bars - 0.5, -0.5), xticks=[])
         axes.set_title(
             f"{row.stem}, {row.dtype} {row.dimensions}{', ragged' * row.ragged}", loc="left", weight="bold"
         )
@@ -132,7 +132,8 @@ def main() -> None:
         subject = (
             "Bandwidth against size; higher is better" if by_size else "Time of a batch; shorter is better"
         )
-        figure.suptitle(f"{subject}. {re.split('[:,]', table.hardware(facts['foveal']))[0]}")
+        machine = re.split("[:,]", table.hardware(facts["foveal"]))[0]
+        figure.suptitle(f"{subject}. On {machine}.")
         arguments.picture.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(arguments.picture, metadata={"Date": None})
 

@@ -49,10 +49,10 @@ def size_class(result: Result) -> str:
     return "under 64 KiB" if size < 2**16 else "64 KiB to 16 MiB" if size < 2**24 else "over 16 MiB"
 
 
-def kernels(result: Result, key: str = "launches") -> str:
+def kernels(result: Result) -> str:
     launches = Counter(
         f"{own['kernel'].removeprefix('foveal::')} on {own['backend']}: {own['why']}"
-        for own in result.report.get(key, [])
+        for own in result.report.get("launches", [])
     )
     return "; ".join(text if count == 1 else f"{count} x {text}" for text, count in launches.items())
 
@@ -83,7 +83,8 @@ def worst(
     if ranked:
         yield f"\n## {title}\n"
     for value, i in ranked[:count]:
-        tuned = kernels(results[i], "tuned_launches")
+        changes = results[i].report.get("tuned", [])
+        tuned = "; ".join(f"{own['name']} {own['usual']} to {own['chosen']}" for own in changes)
         yield entry(results[i], f"{value:.2f} x {unit}") + (f"\n  tuned: {tuned}" if tuned else "")
 
 

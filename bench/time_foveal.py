@@ -103,7 +103,7 @@ class Foveal:
         for result, report in zip(results, self.reports(lines), strict=True):
             result.tuned_seconds = report.get("seconds")
             result.error = result.error or report.get("error", "")
-            result.report["tuned_launches"] = report.get("launches", [])
+            result.report["tuned"] = report.get("tuned", [])
 
     def reports(self, lines: list[str]) -> Iterator[dict[str, Any]]:
         """One for each line of arguments. One process takes them all, unless one of them brings it down."""
