@@ -17,7 +17,8 @@ struct Job {
     return std::max(traffic(), work.plan.output_size() * std::min<Index>(work.plan.reach(), 64));
   }
   Index traffic() const {
-    const auto& [plan, rule, scanner, past_cache] = work;
+    const Plan& plan = work.plan;
+    const Rule& rule = work.rule;
     return plan.outer * plan.volume() * size_of(rule.dtype) +
            plan.output_size() * (size_of(rule.output_dtype()) + (rule.indexed ? 4 : 0));
   }
@@ -48,7 +49,10 @@ void pool_on_host(const Context& context, const Rule& rule, std::span<const Plan
     jobs.push_back({work, cheapest(work)});
     traffic += jobs.back().traffic();
   }
-  for (Job& job : jobs) job.work.past_cache = exceeds_cache(traffic);
+  for (Job& job : jobs) {
+    job.work.past_cache = exceeds_cache(traffic);
+    job.work.prefetches = exceeds_cache(2 * traffic);
+  }
   for_each_span<Job>(context, {rule.label(), jobs[0].kernel->why}, jobs);
 }
 

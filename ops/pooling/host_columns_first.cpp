@@ -20,8 +20,9 @@ struct Blocks {
   Index width;  // the most elements of data in a padded row
   Index lead;   // the elements before them
   Index pitch;
-  Index tiles;  // of a row
-  Index bands;  // of a plane
+  Index row_step;  // the input pixels from one row of uncut windows to the next
+  Index tiles;     // of a row
+  Index bands;     // of a plane
 
   explicit Blocks(const HostWork& work) {
     constexpr Index usual_bytes = 8 << 10;       // of the padded rows
@@ -38,8 +39,9 @@ struct Blocks {
     lead = round_up(w.leading * plan.inner, lanes);
     width = std::min(w.length, covered(w, tile) - (tiles == 1 ? w.leading : 0)) * plan.inner;
     pitch = lead + round_up(width, lanes) + round_up(trailing * plan.inner, lanes);
+    row_step = std::min(plan.h.stride, plan.h.length) * w.length;
     const Index all_rows = plan.d.outputs * plan.h.outputs;
-    if (tiles == 1 && plan.volume() < most_code) {
+    if (tiles == 1 && plan.volume() < most_code && all_rows < most_code / (row_step * plan.inner)) {
       const Index plane_bytes = plan.volume() * size_of(work.rule.dtype);
       const Index whole = std::min(2 * usual / (pitch * all_rows), most_read_bytes / plane_bytes);
       planes = std::clamp<Index>(whole, 1, plan.outer);
@@ -49,11 +51,18 @@ struct Blocks {
     }
     bands = divide_up(all_rows, rows);
   }
+
+  // The element of the output at which a block starts.
+  Index first_of(const Plan& plan, Index unit) const {
+    const Index plane = std::min(unit / tiles / bands * planes, plan.outer);
+    const Index row = plane * plan.d.outputs * plan.h.outputs + unit / tiles % bands * rows;
+    return (row * plan.w.outputs + unit % tiles * tile) * plan.inner;
+  }
 };
 
 class ColumnsFirst {
  public:
-  ColumnsFirst(const HostWork& work, Index first_unit)
+  ColumnsFirst(const HostWork& work, Index first_unit, Index end_unit)
       : work_(work),
         plan_(work.plan),
         blocks_(work),
@@ -63,23 +72,24 @@ class ColumnsFirst {
         y_(first_unit / blocks_.tiles % blocks_.bands * blocks_.rows),
         plane_(first_unit / blocks_.tiles / blocks_.bands * blocks_.planes),
         row_(plan_, plane_ * all_rows() + y_),
+        uncut_rows_(plan_.h),
         row_sites_(work),
         column_taps_(scratch_, plan_.d.reach() * plan_.h.reach(), work),
         results_(scratch_, work, block_rows() * blocks_.tile * plan_.inner,
-                 ((plane_ * all_rows() + y_) * plan_.w.outputs + x_) * plan_.inner),
+                 blocks_.first_of(plan_, first_unit), blocks_.first_of(plan_, end_unit)),
         down_(work.scan()),
         across_(work.scan()) {
     const Index bytes = block_rows() * blocks_.pitch * lane_bytes_;
     columns_ = scratch_.take<std::byte>(bytes + vector_bytes);
     column_codes_ = scratch_.take<std::byte>(bytes + vector_bytes);
-    std::memset(columns_, 0, bytes + vector_bytes);  // unused lanes must hold no NaN, which slows a scan
+    std::memset(columns_, 0, bytes + vector_bytes);  // a NaN or a subnormal in an unused lane slows a scan
     across_.end = columns_ + bytes + vector_bytes;
     const TapList::Step step{plan_.w.dilation * plan_.inner, plan_.w.dilation * work.index_pitch()};
     across_.taps = TapList(scratch_, plan_.w.kernel, {}, {}, step).of(1, 1, plan_.w.kernel);
     across_.order = row_sites_.order(order_);
-    across_.values = results_.values;
     across_.codes = results_.codes;
-    place_sites();
+    down_sites_ = scratch_.take<Site>(block_rows() * divide_up(blocks_.width, lanes_));
+    place_sites_across();
     make_padding();
     if (!work.rule.average) return;
     across_.divisors = divisors_ =
@@ -98,14 +108,16 @@ class ColumnsFirst {
     block.columns = std::min(w.length, start + covered(w, block.windows)) - block.first;
     block.after = covered(w, block.windows) - block.before - block.columns;
 
+    if (block.planes != planes_placed_) place_sites_down(block.planes);
+
     // Columns first is not the order of a scan. Where that could show in values, codes settle it.
     RowCursor next = row_;
     const bool had_codes = work_.rule.indexed || order_shows_;
     order_shows_ = scan_down(block, had_codes, next) && !work_.rule.average;
     if (order_shows_ && !had_codes) scan_down(block, true, next = row_);
-    scan_across(block, had_codes || order_shows_);
-
     const Index count = block.planes * block.rows * block.windows * plan_.inner;
+    across_.values = results_.values(count);
+    scan_across(block, had_codes || order_shows_);
     results_.write_indices(
         work_.rule.flat_indices ? row_.offset() + start * plan_.inner : row_.pixel() + start, count);
     results_.write_values(count);
@@ -135,16 +147,28 @@ class ColumnsFirst {
   Index all_rows() const { return plan_.d.outputs * plan_.h.outputs; }
   Index block_rows() const { return blocks_.planes * blocks_.rows; }
 
-  void place_sites() {
-    Site* down = down_sites_ = scratch_.take<Site>(blocks_.planes * divide_up(blocks_.width, lanes_));
-    Site* across = across_sites_ = scratch_.take<Site>(block_rows() * row_sites_.count(blocks_.tile));
-    for (Index plane = 0; plane < blocks_.planes; ++plane) {
-      for (Index i = 0; i < blocks_.width; i += lanes_)
-        *down++ = {plane * plan_.volume() + i, plane * blocks_.rows * blocks_.pitch + i};
-      for (Index row = plane * blocks_.rows; row < (plane + 1) * blocks_.rows; ++row) {
+  // Row by row, so that one scan takes all rows whose windows are alike.
+  void place_sites_down(Index planes) {
+    planes_placed_ = planes;
+    Site* site = down_sites_;
+    for (Index y = 0; y < blocks_.rows; ++y) {
+      for (Index plane = 0; plane < planes; ++plane) {
+        const Site first{plane * plan_.volume() + y * blocks_.row_step * plan_.inner,
+                         (plane * blocks_.rows + y) * blocks_.pitch};
+        for (Index i = 0; i < blocks_.width; i += lanes_) *site++ = {first.from + i, first.to + i};
+      }
+    }
+  }
+
+  void place_sites_across() {
+    Site* site = across_sites_ = scratch_.take<Site>(block_rows() * row_sites_.count(blocks_.tile));
+    for (Index plane = 0, row = 0; plane < blocks_.planes; ++plane) {
+      for (Index y = 0; y < blocks_.rows; ++y, ++row) {
         const Index to = row * blocks_.tile * plan_.inner;
-        across = row_sites_.place(across, blocks_.tile, {row * blocks_.pitch, to});
-        results_.number(to, blocks_.tile, work_.rule.flat_indices ? plane * plan_.volume() : 0);
+        site = row_sites_.place(site, blocks_.tile, {row * blocks_.pitch, to});
+        results_.number(to, blocks_.tile,
+                        (work_.rule.flat_indices ? plane * plan_.volume() : 0) +
+                            y * blocks_.row_step * work_.index_pitch());
       }
     }
   }
@@ -166,25 +190,29 @@ class ColumnsFirst {
     const Scanner scanner = with_codes ? scanner_for(work_.rule.dtype, Reduction::indexed) : work_.scanner;
     const Index sites = block.planes * divide_up(block.columns * plan_.inner, lanes_);
     const Index all_sites = block.rows * (sites + block.planes * row_sites_.count(block.windows));
-    down_.sites = {down_sites_, static_cast<std::size_t>(sites)};
+
     if (blocks_.planes == 1) {
       down_.ahead = work_.ahead(row.offset(), block.rows, row.d, row.h, x_, block.windows, all_sites);
-    } else {
+    } else if (work_.prefetches) {
       const Index volume = block.planes * plan_.volume();
       down_.ahead = {reinterpret_cast<std::intptr_t>(work_.element(plane_ * plan_.volume() + volume)),
                      divide_up(volume * size_of(work_.rule.dtype), all_sites), 1};
     }
     bool order_shows = false;
-    for (Index y = 0; y < block.rows; ++y, row.advance()) {
+    for (Index y = 0; y < block.rows;) {
+      const Index run = std::min(uncut_rows_.run(row.y()), block.rows - y);
+      down_.sites = {down_sites_, static_cast<std::size_t>(run * sites)};
       const Index to = (y * blocks_.pitch + blocks_.lead) * lane_bytes_;
       down_.start = work_.element(row.offset() + block.first * plan_.inner);
       down_.taps = column_taps_.of(row.d.count, row.h.count, 1);
-      down_.first_code = (row.pixel() - row_.pixel()) * work_.index_pitch();
+      down_.first_code = (row.pixel() - row_.pixel() - y * blocks_.row_step) * work_.index_pitch();
       down_.values = columns_ + to;
       down_.codes = column_codes_ + to;
       order_shows |= scanner.scan(down_);
-      down_.ahead.address += sites * down_.ahead.bytes_a_site;
-      if (work_.rule.average) set_divisors(block, y, row);
+      down_.ahead.address += run * sites * down_.ahead.bytes_a_site;
+      for (Index i = 0; work_.rule.average && i < run; ++i) set_divisors(block, y + i, row);
+      y += run;
+      row.advance(run);
     }
     return order_shows;
   }
@@ -198,7 +226,7 @@ class ColumnsFirst {
     across_.sites = {across_sites_,
                      static_cast<std::size_t>(block.planes * block.rows * row_sites_.count(block.windows))};
     across_.ahead = down_.ahead;
-    const Reduction maximum = with_codes ? Reduction::merge : Reduction::maximum;
+    const Reduction maximum = with_codes ? Reduction::merge : Reduction::numbers;
     scanner_for(work_.scanner.lane_dtype, work_.rule.average ? Reduction::mean : maximum).scan(across_);
   }
 
@@ -227,7 +255,7 @@ class ColumnsFirst {
     const Index width = blocks_.tile * plan_.inner;
     const auto set = [&]<class Lane>(Lane* first) {
       for (Index x = x_, end = x_ + block.windows; x < end;) {
-        const Index run = x >= uncut.begin && x < uncut.end ? std::min(uncut.end, end) - x : 1;
+        const Index run = std::min(uncut.run(x), end - x);
         std::fill_n(first + (x - x_) * plan_.inner, run * plan_.inner,
                     static_cast<Lane>(divisor_of(plan_.w.window(x))));
         x += run;
@@ -247,6 +275,7 @@ class ColumnsFirst {
   Index x_, y_, plane_;  // where the next block starts; y_ counts through D and H
   RowCursor row_;
   bool order_shows_ = false;  // in the last block, and so perhaps in the next
+  const Uncut uncut_rows_;
   const RowSites row_sites_;
   HostScratch scratch_;
   TapList column_taps_;
@@ -254,6 +283,7 @@ class ColumnsFirst {
   Scan down_;
   Scan across_;
   Site* down_sites_ = nullptr;
+  Index planes_placed_ = 0;
   Site* across_sites_ = nullptr;
   std::byte* columns_;  // the padded rows
   std::byte* column_codes_;
@@ -280,7 +310,7 @@ Index units(const HostWork& work) {
 }
 
 void run(const HostWork& work, Index begin, Index end) {
-  ColumnsFirst kernel(work, begin);
+  ColumnsFirst kernel(work, begin, end);
   for (Index unit = begin; unit < end; ++unit) kernel.pool_next_block();
 }
 

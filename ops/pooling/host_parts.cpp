@@ -25,6 +25,7 @@ TapList::Step step_of(const HostWork& work, Index pixels) {
 // Those rows are fetched front to back, however many they are.
 Ahead HostWork::ahead(Index first, Index rows, const Taps<Index>& d, const Taps<Index>& h, Index x,
                       Index count, Index sites) const {
+  if (!prefetches) return {};
   constexpr Index lead_bytes = 2048;
   constexpr Index most_bytes = 256 << 10;  // more would leave the cache before it is read
   const Index added = plan.h.outputs > 1 ? plan.h.stride : plan.h.length;
@@ -102,10 +103,12 @@ const ByteOrder* RowSites::order(ByteOrder& room) const {
   return &room;
 }
 
-Results::Results(HostScratch& scratch, const HostWork& work, Index most, Index first)
-    : values(scratch.take<std::byte>(most * size_of(work.scanner.lane_dtype))),
-      codes(scratch.take<std::byte>(most * size_of(work.scanner.lane_dtype))),
+Results::Results(HostScratch& scratch, const HostWork& work, Index most, Index first, Index end)
+    : codes(scratch.take<std::byte>(most * size_of(work.scanner.lane_dtype))),
       work_(work),
+      values_(scratch.take<std::byte>(most * size_of(work.scanner.lane_dtype))),
+      may_be_in_place_(!work.past_cache && work.scanner.lane_dtype == work.rule.output_dtype()),
+      left_(end - first),
       starts_(work.rule.indexed ? scratch.take<int>(most) : nullptr),
       output_(static_cast<std::byte*>(work.plan.output) + first * size_of(work.rule.output_dtype()),
               work.past_cache),
@@ -126,7 +129,9 @@ void Results::number(Index at, Index windows, Index first_start) {
 
 void Results::write_values(Index count) {
   const DType lane_dtype = work_.scanner.lane_dtype;
-  if (lane_dtype == work_.rule.output_dtype()) return output_.append(values, count * size_of(lane_dtype));
+  left_ -= count;
+  if (is_in_place_) return output_.advance(count * size_of(lane_dtype));
+  if (lane_dtype == work_.rule.output_dtype()) return output_.append(values_, count * size_of(lane_dtype));
   if (work_.rule.average && size_of(lane_dtype) == 8) return write_narrowed<double, float>(count);
   with_type(work_.rule.dtype, [&]<class T>(T) {
     if constexpr (sizeof(T) < sizeof(RealOf<T>)) write_narrowed<RealOf<T>, T>(count);
@@ -135,7 +140,7 @@ void Results::write_values(Index count) {
 
 template <class Lane, class T>
 void Results::write_narrowed(Index count) {
-  const auto* from = reinterpret_cast<const Lane*>(values);
+  const auto* from = reinterpret_cast<const Lane*>(values_);
   write_pieces<T>(output_, count, [&](T* to, Index first, Index piece) {
     if constexpr (std::is_integral_v<T>) {  // a maximum is whole and in range already
       std::transform(from + first, from + first + piece, to,

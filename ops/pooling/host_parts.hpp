@@ -13,6 +13,7 @@ struct HostWork {
   Rule rule;
   Scanner scanner;  // for the rule
   bool past_cache = false;
+  bool prefetches = false;
 
   const void* element(Index offset) const {
     return static_cast<const std::byte*>(plan.input) + offset * size_of(rule.dtype);
@@ -63,6 +64,9 @@ bool fits_a_scan(const HostWork& work, bool whole);
 struct Uncut {
   Index begin, end;
   explicit Uncut(const Axis& axis);
+
+  /// How many windows from the `first` on are alike: uncut ones, or one that is cut.
+  Index run(Index first) const { return first >= begin && first < end ? end - first : 1; }
 };
 
 /// A row of the output, and where its windows lie.
@@ -84,8 +88,12 @@ class RowCursor {
 
   void skip_planes(Index count) { outer_ += count; }
 
-  void advance() {
-    if (++y_ == plan_->h.outputs) {
+  Index y() const { return y_; }
+
+  /// At most to the end of its slice.
+  void advance(Index rows = 1) {
+    y_ += rows;
+    if (y_ == plan_->h.outputs) {
       y_ = 0;
       if (++z_ == plan_->d.outputs) z_ = 0, ++outer_;
       d = plan_->d.window(z_);
@@ -155,8 +163,14 @@ class RowSites {
 /// Takes scans' results to the outputs, front to back.
 class Results {
  public:
-  /// For up to `most` values at a time, from element `first` of the output on.
-  Results(HostScratch& scratch, const HostWork& work, Index most, Index first);
+  /// For elements [first, end) of the output, up to `most` at a time.
+  Results(HostScratch& scratch, const HostWork& work, Index most, Index first, Index end);
+
+  /// Where scans put the next `count` values: straight in the output, if that has room for whole vectors.
+  std::byte* values(Index count) {
+    is_in_place_ = may_be_in_place_ && left_ - count >= work_.scanner.lanes;
+    return is_in_place_ ? output_.piece<std::byte>() : values_;
+  }
 
   /// For a maximum's index to be `base` + its start + its code, gives the starts of `windows` windows of a
   /// row, from value `at` on.
@@ -165,7 +179,6 @@ class Results {
   void write_values(Index count);
   void write_indices(Index base, Index count);
 
-  std::byte* const values;
   std::byte* const codes;
 
  private:
@@ -175,6 +188,10 @@ class Results {
   void write_indices_as(Index base, Index count);
 
   const HostWork& work_;
+  std::byte* values_;
+  const bool may_be_in_place_;
+  bool is_in_place_ = false;
+  Index left_;
   int* starts_;
   LineWriter output_;
   LineWriter indices_;

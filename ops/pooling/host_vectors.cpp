@@ -105,6 +105,8 @@ class Scanning {
     const Index last_group = std::max<Index>(count - group, 0);
     const Index last_safe =
         static_cast<const T*>(scan.end) - self.start() - scan.taps.back().offset - lane_count<Lane>;
+    const auto is_safe = [=](const Site& site) { return site.from <= last_safe; };
+    const bool are_safe = is_safe(scan.sites.back());
     const Ahead ahead = scan.ahead;
     Codes least_bits = simd::Zero(code_lanes);
     bool was_careful = false;
@@ -114,7 +116,8 @@ class Scanning {
                  group * ahead.bytes_a_site);
       }
       const Site* next = sites + std::min(first, last_group);
-      if (HWY_LIKELY(next[group - 1].from <= last_safe && self.scan_quickly(next, least_bits))) continue;
+      const bool may_hurry = HWY_LIKELY(are_safe) || std::all_of(next, next + group, is_safe);
+      if (HWY_LIKELY(may_hurry && self.scan_quickly(next, least_bits))) continue;
       for (Index i = first; i < std::min(first + group, count); ++i)
         was_careful |= Scanning{scan, self.shuffle}.scan_carefully(sites[i]);
     }
@@ -129,7 +132,7 @@ class Scanning {
   using Code = hwy::MakeSigned<Lane>;
   using Codes = Vector<Code>;
   static constexpr int group = 4;  // sites in step, which share the loops' overhead
-  static constexpr bool has_nans = !sums && !std::is_integral_v<T>;
+  static constexpr bool has_nans = !sums && Kind != Reduction::numbers && !std::is_integral_v<T>;
   static constexpr Lanes<Lane> lanes{};
   static constexpr Lanes<Code> code_lanes{};
 
@@ -315,9 +318,12 @@ Scanner scanner_for(DType dtype, Reduction reduction) {
     if constexpr (std::is_same_v<T, typename Scanning<T, Reduction::indexed>::Lane>) {
       if (reduction == Reduction::merge) return scanner<T, Reduction::merge>(dtype);
     }
+    if constexpr (std::is_floating_point_v<T>) {
+      if (reduction == Reduction::numbers) return scanner<T, Reduction::numbers>(dtype);
+    }
     if (reduction == Reduction::mean) return scanner<T, Reduction::mean>(dtype);
-    return reduction == Reduction::maximum ? scanner<T, Reduction::maximum>(dtype)
-                                           : scanner<T, Reduction::indexed>(dtype);
+    return reduction == Reduction::indexed ? scanner<T, Reduction::indexed>(dtype)
+                                           : scanner<T, Reduction::maximum>(dtype);
   });
 }
 

@@ -38,7 +38,7 @@ struct Scan {
   const void* start = nullptr;
   const void* end = nullptr;  // of the input; lanes beyond it are not read
   std::span<const Tap> taps;
-  std::span<const Site> sites;
+  std::span<const Site> sites;       // none lies beyond the last
   const ByteOrder* order = nullptr;  // of the results, if it is not that of the lanes
   bool propagate_nan = true;
   double divisor = 1;
@@ -53,6 +53,7 @@ struct Scan {
 enum class Reduction : std::uint8_t {
   mean,
   maximum,
+  numbers,  // the maximum of values of a lane dtype, none of which is NaN
   indexed,  // the maximum and its code
   merge     // the same from values that have codes already, and are of a lane dtype
 };

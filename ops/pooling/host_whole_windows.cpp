@@ -41,7 +41,10 @@ void run(const HostWork& work, Index begin, Index end) {
   TapList taps(scratch, plan.reach(), work);
   Site* sites = scratch.take<Site>(row_sites.count(tile));
   row_sites.place(sites, tile, {});
-  Results results(scratch, work, tile * plan.inner, (begin / tiles * plan.w.outputs + first_x) * plan.inner);
+  const auto first_of = [&](Index unit) {
+    return (unit / tiles * plan.w.outputs + unit % tiles * tile) * plan.inner;
+  };
+  Results results(scratch, work, tile * plan.inner, first_of(begin), first_of(end));
   results.number(0, tile, 0);
   ByteOrder order;
   Scan scan = work.scan();
@@ -50,23 +53,23 @@ void run(const HostWork& work, Index begin, Index end) {
 
   for (Index unit = begin; unit < end; ++unit) {
     const Index end_x = std::min(first_x + tile, plan.w.outputs);
-    // A run is either windows that lie wholly in the row, or one that does not.
+    std::byte* values = results.values((end_x - first_x) * plan.inner);
     for (Index x = first_x; x < end_x;) {
-      const Index run = x >= uncut.begin && x < uncut.end ? std::min(uncut.end, end_x) - x : 1;
+      const Index run = std::min(uncut.run(x), end_x - x);
       const Taps<Index> w = plan.w.window(x);
       const Index start = row.offset() + w.first * plan.inner;
       scan.start = work.element(start);
       scan.taps = taps.of(row.d.count, row.h.count, w.count);
       scan.sites = {sites, static_cast<std::size_t>(row_sites.count(run))};
       scan.divisor = work.rule.divisor<double>(row.d, row.h, w);
-      scan.values = results.values + (x - first_x) * plan.inner * size_of(work.scanner.lane_dtype);
+      scan.values = values + (x - first_x) * plan.inner * size_of(work.scanner.lane_dtype);
       scan.ahead = work.ahead(row.offset(), 1, row.d, row.h, x, run, std::ssize(scan.sites));
       work.scanner.scan(scan);
       results.write_indices(work.rule.flat_indices ? start : row.pixel() + w.first, run * plan.inner);
       x += run;
     }
     results.write_values((end_x - first_x) * plan.inner);
-    first_x = end_x % plan.w.outputs;
+    first_x = end_x < plan.w.outputs ? end_x : 0;
     if (first_x == 0) row.advance();
   }
 }

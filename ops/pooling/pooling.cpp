@@ -96,8 +96,10 @@ class Pooling : public ReusableOp {
       plan.input = input.data;
       plan.output = outputs[0][i].tensor.data;
       if (rule.indexed) plan.indices = outputs[1][i].tensor.data;
-      // The host parts W from the other axes by itself.
-      const bool takes_passes = (context.is_gpu() || plan.d.reach() > 1) && gains_from_passes(plan);
+      // The host parts W from the other axes by itself, and that is enough unless columns of windows are
+      // large.
+      const bool has_large_columns = plan.d.reach() > 1 && plan.d.reach() * plan.h.reach() > 64;
+      const bool takes_passes = (context.is_gpu() || has_large_columns) && gains_from_passes(plan);
       (takes_passes ? in_passes : direct).push_back(plan);
     }
     if (!direct.empty()) pool_directly(context, rule, direct);

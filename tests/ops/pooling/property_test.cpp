@@ -66,11 +66,11 @@ PoolCase with_window(PoolCase pool, const Shape& shape) {
   return pool;
 }
 
-const std::vector<Shape> large_windows{{{7, 7}, {7, 7}, 7, 1, 0},           {{5, 6, 7}, {5, 6, 7}, 1, 1, 0},
-                                       {{41, 53}, {41, 53}, 1, 1, 0},       {{9, 70}, {4, 33}, 20, 1, 2},
-                                       {{4500}, {4200}, 200, 1, 50},        {{80, 9}, {35, 3}, 6, 2, 1},
-                                       {{12, 13}, {11, 11}, 1, 1, 5},       {{5, 6, 6}, {5, 5, 5}, 1, 1, 2},
-                                       {{1, 12, 13}, {1, 11, 11}, 1, 1, 0}, {{60}, {40}, 1, 1, 3}};
+const std::vector<Shape> large_windows{
+    {{7, 7}, {7, 7}, 7, 1, 0},     {{5, 6, 7}, {5, 6, 7}, 1, 1, 0}, {{41, 53}, {41, 53}, 1, 1, 0},
+    {{9, 70}, {4, 33}, 20, 1, 2},  {{4500}, {4200}, 200, 1, 50},    {{80, 9}, {35, 3}, 6, 2, 1},
+    {{12, 13}, {11, 11}, 1, 1, 5}, {{5, 6, 6}, {5, 5, 5}, 1, 1, 2}, {{1, 12, 13}, {1, 11, 11}, 1, 1, 0},
+    {{60}, {40}, 1, 1, 3},         {{9, 9, 5}, {9, 9, 5}, 1, 1, 2}};
 
 testing::AssertionResult has_same_bits(const void* actual, const Tensor& expected) {
   if (std::memcmp(actual, expected.data, expected.bytes()) == 0) return testing::AssertionSuccess();
