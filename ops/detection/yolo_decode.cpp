@@ -212,13 +212,13 @@ void YoloDecode::run(Context& context, std::span<const Batch> inputs, std::span<
                           {shape.images, shape.entries, to.shape.back()},
                           {shape.strides.image, shape.strides.entry, shape.strides.channel}});
       };
-      const bool computes_scores = outputs.size() > 1 && format_ != Format::v8;
+      const bool computes_scores = outputs.size() > 1 && (format_ != Format::v8 || !context.is_gpu());
       tasks.push_back({rows<T>(input), shape.images, outputs[0][i].tensor.as<float>(),
                        computes_scores ? outputs[1][i].tensor.as<T>() : nullptr});
       if (outputs.size() > 1 && !computes_scores) copy_channels(first_score(), outputs[1][i].tensor);
       if (outputs.size() > 2) copy_channels(shape.channels - masks_, outputs[2][i].tensor);
     }
-    decode_rows<T>(context, tasks);
+    context.is_gpu() ? decode_rows<T>(context, tasks) : decode_rows_on_host<T>(context, tasks);
     copy_strided(context, "foveal::yolo_decode", sizeof(T), copies);
   });
 }

@@ -57,5 +57,7 @@ struct DecodeTask {
 /// One launch.
 template <class T>
 void decode_rows(Context& context, std::span<const DecodeTask<T>> tasks);
+template <class T>
+void decode_rows_on_host(const Context& context, std::span<const DecodeTask<T>> tasks);
 
 }  // namespace foveal

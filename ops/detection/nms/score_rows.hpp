@@ -24,7 +24,20 @@ struct GridLevel {
   int cells = 0;
   Divisor columns;
   float cell_length = 0;
+
+  /// The centre and size in pixels, from a centre that counts cells from `cell`, and logarithms.
+  FOVEAL_FUNCTION Box placed(const Box& box, int cell) const {
+    const Divisor::Result at = columns.divide(cell);
+    return {{(box[0] + static_cast<float>(at.remainder)) * cell_length,
+             (box[1] + static_cast<float>(at.quotient)) * cell_length, exponential(box[2]) * cell_length,
+             exponential(box[3]) * cell_length}};
+  }
 };
+
+FOVEAL_FUNCTION Box corners_of(const Box& centred) {
+  return {{centred[0] - centred[2] / 2, centred[1] - centred[3] / 2, centred[0] + centred[2] / 2,
+           centred[1] + centred[3] / 2}};
+}
 
 inline constexpr int most_levels = 5;
 
@@ -43,21 +56,22 @@ struct BoxRows {
     for (int i = 0; i < 4; ++i)
       box[i] = load_as<float>(dtype, values, strides.at(image, entry) + i * strides.channel);
     if (on_grid) {
-      GridLevel level = levels[0];
-      FOVEAL_UNROLL
-      for (int next = 1; next < most_levels; ++next) {
-        if (entry < level.cells) break;
-        entry -= level.cells;
-        level = levels[next];
-      }
-      const Divisor::Result cell = level.columns.divide(entry);
-      box = {{box[0] + static_cast<float>(cell.remainder), box[1] + static_cast<float>(cell.quotient),
-              exponential(box[2]), exponential(box[3])}};
-      FOVEAL_UNROLL
-      for (float& value : box.values) value *= level.cell_length;
+      const GridLevel level = level_of(entry);
+      box = level.placed(box, entry);
     }
-    if (!are_centres) return box;
-    return {{box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2, box[1] + box[3] / 2}};
+    return are_centres ? corners_of(box) : box;
+  }
+
+  /// Also makes `entry` count within that level.
+  FOVEAL_FUNCTION GridLevel level_of(int& entry) const {
+    GridLevel level = levels[0];
+    FOVEAL_UNROLL
+    for (int next = 1; next < most_levels; ++next) {
+      if (entry < level.cells) break;
+      entry -= level.cells;
+      level = levels[next];
+    }
+    return level;
   }
 };
 
@@ -66,6 +80,12 @@ enum class Scoring : std::uint8_t {
   objectness,  // one channel before them multiplies each
   labelled     // one score, and then its class
 };
+
+/// A class's probability is kept within [0, 1], which makes the objectness a bound.
+template <class Real>
+FOVEAL_FUNCTION Real weighted_score(Real objectness, Real probability) {
+  return objectness * clamped<Real>(probability, 0, 1);
+}
 
 template <class T>
 struct ScoreRows {
@@ -99,8 +119,7 @@ struct ScoreRows {
       return {static_cast<int>(label), static_cast<int>(label) + 1};
     }
 
-    /// Before it is rounded to T; for a class within labels(). A class's probability is kept within [0, 1],
-    /// which makes the objectness a bound.
+    /// Before it is rounded to T; for a class within labels().
     FOVEAL_FUNCTION Real score(int label) const {
       if (rows_.scoring == Scoring::labelled) return factor_;
       return weighted(widen<Real>(values_[label * rows_.strides.channel]));
@@ -129,7 +148,7 @@ struct ScoreRows {
 
    private:
     FOVEAL_FUNCTION Real weighted(Real value) const {
-      const Real product = factor_ * clamped<Real>(value, 0, 1);
+      const Real product = weighted_score(factor_, value);
       return rows_.scoring == Scoring::plain ? value : product;
     }
 

@@ -25,6 +25,30 @@ TEST_P(YoloDecode, V8HasItsEntriesLastAndMaskCoefficientsAfterItsClasses) {
   EXPECT_TRUE(is_close(results[2], tensor_of(DType::f16, {2, 1}, {-3, 3})));
 }
 
+TEST_P(YoloDecode, V8MatchesANaiveDecodingOfManyEntries) {
+  Random random(2);
+  constexpr Index entries = 601;
+  for (const DType dtype : {DType::f16, DType::f32, DType::f64}) {
+    for (const Index classes : {1, 3, 19}) {
+      const Tensor input = random_tensor(random, dtype, {2, 4 + classes, entries});
+      const std::vector<double> values = values_of(input);
+      std::vector<double> boxes;
+      std::vector<double> scores;
+      for (Index row = 0; row < 2 * entries; ++row) {
+        const auto at = [&](Index channel) {
+          return values[(row / entries * (4 + classes) + channel) * entries + row % entries];
+        };
+        boxes.insert(boxes.end(),
+                     {at(0) - at(2) / 2, at(1) - at(3) / 2, at(0) + at(2) / 2, at(1) + at(3) / 2});
+        for (Index label = 0; label < classes; ++label) scores.push_back(at(4 + label));
+      }
+      const auto results = run("yolo_decode", {input}, {{"format", "v8"}}, 0, 1);
+      EXPECT_TRUE(is_close(results[0], tensor_of(DType::f32, {2, entries, 4}, boxes), 1e-6, 1e-6));
+      EXPECT_TRUE(is_close(results[1], tensor_of(dtype, {2, entries, classes}, scores)));
+    }
+  }
+}
+
 TEST_P(YoloDecode, End2endScoresOneClass) {
   const Tensor input =
       tensor_of(DType::f32, {1, 3, 6}, {1, 2, 3, 4, 0.5, 2, 5, 6, 7, 8, 0.25, 0, 0, 0, 0, 0, 1, -1});
