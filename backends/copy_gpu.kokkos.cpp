@@ -1,19 +1,19 @@
 // The strided copy on a GPU. Threads take the output in order, so that stores are always whole and aligned.
 #include <algorithm>
 
-#include "backends/copy_plan.hpp"
-#include "backends/divisor.hpp"
+#include "backends/copy_gpu.hpp"
 #include "backends/gpu_loops.hpp"
 #include "backends/pack.hpp"
 
 namespace foveal {
 namespace {
 
+using gpu_copy::most_bytes;
+using gpu_copy::Rows;
+
 using Words = Pack<std::uint32_t, 4>;
 
-// Positions within a job are 32-bit, so larger copies are cut along their first long axis.
-constexpr Index most_bytes = (Index{1} << 30) - 4096;
-
+// Cuts along the first long axis.
 void split(const CopyPlan& plan, PooledVector<CopyPlan>& parts) {
   if (plan.bytes() <= most_bytes) return parts.push_back(plan);
   int axis = 0;
@@ -31,44 +31,6 @@ void split(const CopyPlan& plan, PooledVector<CopyPlan>& parts) {
     split(part, parts);
   }
 }
-
-// The most bytes between any two of the source.
-Index source_span(const CopyPlan& plan) {
-  Index span = plan.run_bytes;
-  for (int axis = 0; axis < plan.shape.size(); ++axis)
-    span += (plan.shape[axis] - 1) * std::abs(plan.strides[axis]);
-  return span;
-}
-
-// Finds the source of each row, a row being the plan's last axis. Offsets count units of `unit_bytes`.
-template <class Offset>
-class Rows {
- public:
-  Rows(const CopyPlan& plan, Index unit_bytes)
-      : first_stride_(static_cast<Offset>(plan.strides[0] / unit_bytes)) {
-    for (int axis = plan.shape.size() - 2; axis > 0; --axis, ++inner_axes_) {
-      lengths_[inner_axes_] = Divisor(plan.shape[axis]);
-      strides_[inner_axes_] = static_cast<Offset>(plan.strides[axis] / unit_bytes);
-    }
-  }
-
-  FOVEAL_FUNCTION Offset operator[](int row) const {
-    Offset at = 0;
-    FOVEAL_NO_UNROLL
-    for (int axis = 0; axis < inner_axes_; ++axis) {
-      const auto [outer, index] = lengths_[axis].divide(row);
-      at += index * strides_[axis];
-      row = outer;
-    }
-    return at + row * first_stride_;
-  }
-
- private:
-  Offset first_stride_;
-  int inner_axes_ = 0;
-  Divisor lengths_[max_rank - 2];
-  Offset strides_[max_rank - 2]{};
-};
 
 // Moves 16 bytes a thread, where the source is aligned too. Short runs are reversed within the pack.
 struct CopyPacks {
@@ -200,70 +162,60 @@ struct GatherGrains {
     const auto thread = static_cast<unsigned>(item);
     const int start = static_cast<int>(thread / team_threads * block) - head;
     const int first = start + static_cast<int>(thread % team_threads) * width;
-    if (start < 0 || start + block > grains) return copy_edge(first);
     Offset offsets[depth][width];  // each less its place in the pack, which the load adds for free
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i) {
       const int grain = first + i * width * team_threads;
-      const auto [row, column] = row_grains.divide(grain);
+      const auto [row, column] = row_grains.divide(clamped(grain, 0, grains - 1));
       const Offset without_gaps = rows[row] + column;
       FOVEAL_UNROLL
       for (int k = 0; k < width; ++k) offsets[i][k] = without_gaps + gaps_before(column + k);
-      if (column + width <= row_grains.value()) continue;
+      if (column + width <= row_grains.value() && grain >= 0) continue;
       FOVEAL_UNROLL
-      for (int k = 1; k < width; ++k) offsets[i][k] = source_of(grain + k) - k;
+      for (int k = 0; k < width; ++k) offsets[i][k] = source_of(clamped(grain + k, 0, grains - 1)) - k;
     }
     Pack<Grain, width> packs[depth];
     FOVEAL_UNROLL
     for (int k = 0; k < depth * width; ++k)
       packs[k / width][k % width] = (from + offsets[k / width][k % width])[k % width];
     FOVEAL_UNROLL
-    for (int i = 0; i < depth; ++i) store_pack(to + first + i * width * team_threads, packs[i]);
-  }
-
-  // The first and the last block, grain by grain.
-  FOVEAL_FUNCTION void copy_edge(int first) const {
-    FOVEAL_NO_UNROLL
     for (int i = 0; i < depth; ++i) {
+      const int grain = first + i * width * team_threads;
+      if (grain >= 0 && grain + width <= grains) {
+        store_pack(to + grain, packs[i]);
+        continue;
+      }
       FOVEAL_UNROLL
       for (int k = 0; k < width; ++k) {
-        const int grain = first + i * width * team_threads + k;
-        if (grain >= 0 && grain < grains) to[grain] = from[source_of(grain)];
+        if (grain + k >= 0 && grain + k < grains) to[grain + k] = packs[i][k];
       }
     }
   }
 };
 
-template <class T>
-struct Transpose {
-  T* to;
-  const T* from;
-  Rows<Index> rows;
-  Index stride;  // in elements
-  int height;
-  int width;
+// A grain a thread, which is soonest done where there are threads to spare.
+template <class Grain>
+struct SingleGrains : GatherGrains<Grain> {
+  using GatherGrains<Grain>::GatherGrains;
 
-  FOVEAL_FUNCTION void operator()(int column, int row, int plane) const {
-    const int flat_row = plane * height + row;
-    to[flat_row * width + column] = from[rows[flat_row] + column * stride];
+  Index size() const { return this->grains; }
+  FOVEAL_FUNCTION void operator()(Index item) const {
+    this->to[item] = this->from[this->source_of(static_cast<int>(item))];
   }
 };
-
-template <class T>
-void transpose(const Context& context, const char* label, const CopyPlan& plan) {
-  const auto height = static_cast<int>(plan.shape[plan.shape.size() - 2]);
-  const auto width = static_cast<int>(plan.shape.back());
-  for_each_gpu_point(
-      context, {label, "a transposition, so tiles keep both sides in the cache"}, width, height,
-      static_cast<int>(plan.shape.product() / height / width),
-      Transpose<T>{reinterpret_cast<T*>(plan.to), reinterpret_cast<const T*>(plan.from),
-                   Rows<Index>(plan, sizeof(T)), plan.strides.back() / plan.run_bytes, height, width});
-}
 
 template <class Job>
 void launch(Context& context, const Kernel& kernel, const PooledVector<CopyPlan>& plans) {
   const PooledVector<Job> jobs(plans.begin(), plans.end());
   for_each_gpu_item<Job>(context, kernel, jobs);
+}
+
+template <class Grain>
+void gather(Context& context, const Kernel& kernel, const PooledVector<CopyPlan>& plans) {
+  Index grains = 0;
+  for (const CopyPlan& plan : plans) grains += plan.bytes() / Index{sizeof(Grain)};
+  const bool has_spare_threads = tunable("a grain a thread", grains <= 2 * Index{context.concurrency()});
+  (has_spare_threads ? launch<SingleGrains<Grain>> : launch<GatherGrains<Grain>>)(context, kernel, plans);
 }
 
 }  // namespace
@@ -274,21 +226,16 @@ void copy_on_gpu(Context& context, const char* label, std::span<const CopyPlan> 
   if (std::all_of(parts.begin(), parts.end(), CopyPacks::fits)) {
     return launch<CopyPacks>(context, {label, "both sides are aligned to 16 bytes"}, parts);
   }
-  if (parts.size() == 1 && parts[0].is_transposition() && parts[0].run_bytes >= 4) {
-    return parts[0].run_bytes == 4 ? transpose<std::uint32_t>(context, label, parts[0])
-                                   : transpose<std::uint64_t>(context, label, parts[0]);
-  }
+  if (gpu_copy::transpose(context, label, parts)) return;
   Index alignment = 4;
   for (const CopyPlan& part : parts) alignment = std::min(alignment, part.alignment());
   const Kernel kernel{label, "the source is not aligned to 16 bytes, so it is gathered"};
   if (std::any_of(parts.begin(), parts.end(),
-                  [](const CopyPlan& part) { return source_span(part) > most_bytes; })) {
+                  [](const CopyPlan& part) { return gpu_copy::source_span(part) > most_bytes; })) {
     return launch<GatherGrains<std::uint8_t, Index>>(context, kernel, parts);
   }
-  if (alignment == 4) return launch<GatherGrains<std::uint32_t>>(context, kernel, parts);
-  if (alignment == 2) return launch<GatherGrains<std::uint16_t>>(context, kernel, parts);
-
-  launch<GatherGrains<std::uint8_t>>(context, kernel, parts);
+  if (alignment == 4) return gather<std::uint32_t>(context, kernel, parts);
+  (alignment == 2 ? gather<std::uint16_t> : gather<std::uint8_t>)(context, kernel, parts);
 }
 
 }  // namespace foveal

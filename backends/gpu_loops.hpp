@@ -145,8 +145,13 @@ struct TileOfTable {
   int scratch_bytes;
   FOVEAL_FUNCTION void operator()(const typename Team<Threads>::Member& member) const {
     const JobEntry<Job>& entry = table.find(member.league_rank());
-    entry.job(Team<Threads>(member, scratch_bytes),
-              static_cast<int>(member.league_rank() - entry.first_block));
+    run(entry.job, Team<Threads>(member, scratch_bytes),
+        static_cast<int>(member.league_rank() - entry.first_block));
+  }
+
+  // Without the promise, the job would be read again after every store.
+  static FOVEAL_FUNCTION void run(const Job& __restrict job, const Team<Threads>& team, int tile) {
+    job(team, tile);
   }
 };
 

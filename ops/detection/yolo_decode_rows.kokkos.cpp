@@ -6,34 +6,87 @@ namespace foveal {
 namespace {
 
 template <class T>
-struct DecodeRows {
-  using Entry = typename nms::ScoreRows<T>::Entry;
+FOVEAL_FUNCTION T stored_score(const typename nms::ScoreRows<T>::Entry& entry, int label) {
+  const nms::Labels labels = entry.labels();
+  return narrow<T>(label >= labels.begin && label < labels.end ? entry.score(label) : 0);
+}
 
+template <class T>
+struct DecodeOnHost {
   DecodeTask<T> task;
-  int lane_bits;  // on a GPU, 1 << lane_bits threads share an entry's classes
 
-  Index size() const { return task.images * task.rows.entries() << lane_bits; }
+  Index size() const { return task.images * task.rows.entries(); }
   Index bytes() const {
     return size() * (32 + (task.scores == nullptr ? 0 : 2 * Index{sizeof(T)} * task.rows.classes));
   }
 
-  FOVEAL_FUNCTION void operator()(Index item) const {
-    const int lanes = 1 << lane_bits;
-    const Index row = item >> lane_bits;
-    const int lane = static_cast<int>(item) & (lanes - 1);
-    const Index image = row / task.rows.entries();
-    const Entry entry(task.rows, image, static_cast<int>(row - image * task.rows.entries()));
-    if (lane == 0) store_values(task.boxes + 4 * row, entry.box());
-    if (task.scores == nullptr) return;
-    T* scores = task.scores + row * task.rows.classes;
-    const nms::Labels labels = entry.labels();
-    if (lanes == 1 && task.rows.scoring == nms::Scoring::objectness && task.rows.strides.channel == 1) {
-      // The same as below, in a form that vectorises.
-      for (int label = 0; label < labels.end; ++label) scores[label] = narrow<T>(entry.score(label));
-      return;
+  void operator()(Index begin, Index end) const {
+    const DecodeTask<T> own = task;  // no store can change a local, which lets the loops vectorise
+    const int classes = own.rows.classes;
+    for (Index row = begin; row < end; ++row) {
+      const Index image = row / own.rows.entries();
+      const typename nms::ScoreRows<T>::Entry entry(own.rows, image,
+                                                    static_cast<int>(row - image * own.rows.entries()));
+      store_values(own.boxes + 4 * row, entry.box());
+      if (own.scores == nullptr) continue;
+      T* scores = own.scores + row * classes;
+      if (own.rows.scoring == nms::Scoring::objectness && own.rows.strides.channel == 1) {
+        for (int label = 0; label < classes; ++label) scores[label] = narrow<T>(entry.score(label));
+      } else {
+        for (int label = 0; label < classes; ++label) scores[label] = stored_score<T>(entry, label);
+      }
     }
-    for (int label = lane; label < task.rows.classes; label += lanes)
-      scores[label] = narrow<T>(label >= labels.begin && label < labels.end ? entry.score(label) : 0);
+  }
+};
+
+// A block of threads takes some entries of one image, and their scores as one run.
+template <class T>
+struct DecodeOnGpu {
+  using Entry = typename nms::ScoreRows<T>::Entry;
+  static constexpr int at_once = 8;
+
+  DecodeTask<T> task;
+  Divisor classes;
+  int block_entries;
+  Divisor blocks;  // of one image
+
+  explicit DecodeOnGpu(const DecodeTask<T>& given)
+      : task(given),
+        classes(task.rows.classes),
+        block_entries(task.scores == nullptr
+                          ? team_threads
+                          : std::clamp(at_once * team_threads / classes.value(), 1, team_threads)),
+        blocks(divide_up(task.rows.entries(), block_entries)) {}
+
+  Index size() const { return task.images * blocks.value() * team_threads; }
+
+  FOVEAL_FUNCTION void operator()(Index item) const {
+    const auto thread = static_cast<int>(static_cast<std::uint64_t>(item) % team_threads);
+    const Divisor::Result block =
+        blocks.divide(static_cast<int>(static_cast<std::uint64_t>(item) / team_threads));
+    const Index image = block.quotient;
+    const int first = block.remainder * block_entries;
+    const int entries = lesser(block_entries, task.rows.entries() - first);
+    const Index first_row = image * task.rows.entries() + first;
+    const int count = task.scores == nullptr ? 0 : entries * task.rows.classes;
+    FOVEAL_NO_UNROLL
+    for (int next = thread; next < count; next += at_once * team_threads) {
+      T scores[at_once];
+      FOVEAL_UNROLL
+      for (int i = 0; i < at_once; ++i) {
+        const Divisor::Result place = classes.divide(lesser(next + i * team_threads, count - 1));
+        const Entry entry(task.rows, image, first + place.quotient);
+        scores[i] = task.rows.scoring == nms::Scoring::labelled ? stored_score<T>(entry, place.remainder)
+                                                                : narrow<T>(entry.score(place.remainder));
+      }
+      FOVEAL_UNROLL
+      for (int i = 0; i < at_once; ++i) {
+        if (next + i * team_threads < count)
+          task.scores[first_row * task.rows.classes + next + i * team_threads] = scores[i];
+      }
+    }
+    if (thread < entries)
+      store_values(task.boxes + 4 * (first_row + thread), task.rows.boxes.at(image, first + thread));
   }
 };
 
@@ -41,13 +94,14 @@ struct DecodeRows {
 
 template <class T>
 void decode_rows(Context& context, std::span<const DecodeTask<T>> tasks) {
-  PooledVector<DecodeRows<T>> jobs;
+  const Kernel kernel{"foveal::yolo_decode", "each entry stands alone"};
+  if (context.is_gpu())
+    return for_each_gpu_item<DecodeOnGpu<T>>(context, kernel,
+                                             PooledVector<DecodeOnGpu<T>>(tasks.begin(), tasks.end()));
+  PooledVector<DecodeOnHost<T>> jobs;
   jobs.reserve(tasks.size());
-  for (const DecodeTask<T>& task : tasks) {
-    const bool shares = context.is_gpu() && task.scores != nullptr && task.rows.classes >= 16;
-    jobs.push_back({task, shares ? 3 : 0});
-  }
-  for_each_item<DecodeRows<T>>(context, {"foveal::yolo_decode", "each entry stands alone"}, jobs);
+  for (const DecodeTask<T>& task : tasks) jobs.push_back({task});
+  for_each_span<DecodeOnHost<T>>(context, kernel, jobs);
 }
 
 template void decode_rows(Context&, std::span<const DecodeTask<Half>>);

@@ -35,7 +35,11 @@ class Chain : public ImageOp {
       return !sample.tensor.layout.empty() && std::max({sample.tensor.extent('D'), sample.tensor.extent('H'),
                                                         sample.tensor.extent('W')}) <= longest_side;
     };
-    if (!traits_.moves_values || std::all_of(inputs[0].begin(), inputs[0].end(), fits))
+    // A GPU's fast resampling kernels end in floats, so a cast that needs doubles is quicker on its own.
+    const bool widens_late = context.is_gpu() && traits_.resamples &&
+                             !needs_double(inputs[0][0].tensor.dtype) &&
+                             needs_double(outputs[0][0].tensor.dtype);
+    if (!widens_late && (!traits_.moves_values || std::all_of(inputs[0].begin(), inputs[0].end(), fits)))
       return ImageOp::run(context, inputs, outputs);
     Batches between(1);
     Batches results(outputs.begin(), outputs.end());

@@ -10,7 +10,10 @@ namespace {
 
 template <class Real>
 bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs) {
-  if (run_pointwise_on_gpu(context, program, jobs)) return true;
+  if constexpr (std::is_same_v<Real, float>) {
+    if (run_stream_on_gpu(context, program, jobs)) return true;
+  }
+  if (run_moves_on_gpu(context, program, jobs) || run_pointwise_on_gpu(context, program, jobs)) return true;
   if constexpr (std::is_same_v<Real, float>) {
     return (tunable("gather two taps", true) && run_two_taps_on_gpu(context, program, jobs)) ||
            run_two_passes_on_gpu(context, program, jobs);
@@ -21,6 +24,7 @@ bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const 
 
 template <class Real>
 bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const VolumeJob> jobs) {
+  if (run_moves_on_gpu(context, program, jobs)) return true;
   if constexpr (std::is_same_v<Real, float>) {
     if (run_march_on_gpu(context, program, jobs)) return true;
   }

@@ -2,6 +2,7 @@
 #include "core/error.hpp"
 #include "core/prepared.hpp"
 #include "core/registry.hpp"
+#include "ops/pooling/tiles.hpp"
 #include "ops/pooling/window_parameters.hpp"
 #include "ops/volume/track.hpp"
 
@@ -89,6 +90,7 @@ class Pooling : public ReusableOp {
     rule.indexed = outputs.size() > 1;
     PooledVector<Plan> direct;
     PooledVector<Plan> in_passes;
+    PooledVector<Plan> in_tiles;
     for (std::size_t i = 0; i < inputs[0].size(); ++i) {
       const Tensor& input = inputs[0][i].tensor;
       if (input.size() == 0) continue;
@@ -96,12 +98,17 @@ class Pooling : public ReusableOp {
       plan.input = input.data;
       plan.output = outputs[0][i].tensor.data;
       if (rule.indexed) plan.indices = outputs[1][i].tensor.data;
+      if (context.is_gpu() && suits_tiles(rule, plan)) {
+        in_tiles.push_back(plan);
+        continue;
+      }
       // The host parts W from the other axes by itself, and that is enough unless columns of windows are
       // large.
       const bool has_large_columns = plan.d.reach() > 1 && plan.d.reach() * plan.h.reach() > 64;
       const bool takes_passes = (context.is_gpu() || has_large_columns) && gains_from_passes(plan);
       (takes_passes ? in_passes : direct).push_back(plan);
     }
+    if (!in_tiles.empty()) pool_in_tiles(context, rule, in_tiles);
     if (!direct.empty()) pool_directly(context, rule, direct);
     if (!in_passes.empty()) pool_in_passes(context, rule, in_passes);
   }

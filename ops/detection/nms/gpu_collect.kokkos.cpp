@@ -15,6 +15,11 @@ struct ClearCounts {
   FOVEAL_FUNCTION void operator()(Index i) const { counts[i] = 0; }
 };
 
+FOVEAL_FUNCTION Key* reserve_keys(const CandidateLists& lists, Index image, int count) {
+  return lists.keys + image * lists.room +
+         Kokkos::atomic_fetch_add(lists.counts + image * count_pitch, count);
+}
+
 template <class Source>
 struct Collect {
   Source source;
@@ -30,16 +35,138 @@ struct Collect {
     const auto number = static_cast<int>((item >> lane_bits) - image * source.entries());
     const typename Source::Entry entry(source, image, number);
     const int box = source.first_entry() + number;
-    const auto reserve = [&](int count) {
-      return lists.keys + image * lists.room +
-             Kokkos::atomic_fetch_add(lists.counts + image * count_pitch, count);
-    };
+    const auto reserve = [&](int count) { return reserve_keys(lists, image, count); };
     if (list_candidates(rule, entry, box * lists.output.classes.value(), static_cast<int>(item) & (lanes - 1),
                         lanes, reserve)) {
       lists.boxes[image * lists.output.entries + box] = upright(entry.box());
     }
   }
 };
+
+// Where an image's scores are one run of plain numbers, threads take it in aligned packs, and only the few
+// that pass find out what they belong to.
+template <class T>
+struct CollectFromRun {
+  static constexpr int width = pack_bytes / sizeof(T);
+  static constexpr int depth = 2;
+
+  ScoreRows<T> source;
+  CandidateLists lists;
+  Rule rule;
+  int count;        // of one image
+  bool by_entries;  // an entry's classes lie side by side
+  Divisor run;
+  Divisor blocks;  // of one image
+
+  static bool takes(const ScoreRows<T>& rows) {
+    return rows.scoring == Scoring::plain && Index{rows.entry_count} * rows.classes < Index{1} << 30 &&
+           ((rows.strides.channel == 1 && rows.strides.entry == rows.classes) ||
+            (rows.strides.entry == 1 && rows.strides.channel == rows.entry_count));
+  }
+
+  CollectFromRun(const ScoreRows<T>& rows, const CandidateLists& its_lists, const Rule& its_rule)
+      : source(rows),
+        lists(its_lists),
+        rule(its_rule),
+        count(rows.entry_count * rows.classes),
+        by_entries(rows.strides.channel == 1),
+        run(by_entries ? rows.classes : rows.entry_count),
+        blocks(divide_up(count + width - 1, width * depth * team_threads)) {}
+
+  Index size() const { return count == 0 ? 0 : lists.output.images * blocks.value() * team_threads; }
+
+  static FOVEAL_FUNCTION float score_of(T stored) { return as_stored<T>(widen<RealOf<T>>(stored)); }
+
+  // An equal score of a lower class is better.
+  FOVEAL_FUNCTION bool is_best(const T* scores, int label) const {
+    const float own = score_of(scores[label * source.strides.channel]);
+    for (int first = 0; first < source.classes; first += scores_at_once) {
+      bool is_beaten = false;
+      FOVEAL_UNROLL
+      for (int k = 0; k < scores_at_once; ++k) {
+        const int other = lesser(first + k, source.classes - 1);
+        const float score = score_of(scores[other * source.strides.channel]);
+        is_beaten = is_beaten | (other < label ? score >= own : score > own);
+      }
+      if (is_beaten) return false;
+    }
+    return true;
+  }
+
+  // `passing` has a bit for each score from `first` on.
+  FOVEAL_FUNCTION void list(Index image, const T* scores, int first, unsigned passing, int passed) const {
+    const auto reserve = [&](int keys) { return reserve_keys(lists, image, keys); };
+    Key* next = rule.multi_label ? reserve(passed) : nullptr;
+    FOVEAL_NO_UNROLL
+    for (int at = first; passing != 0; passing >>= 1, ++at) {
+      if ((passing & 1U) == 0) continue;
+      const Divisor::Result place = run.divide(at);
+      const int entry = by_entries ? place.quotient : place.remainder;
+      const int label = by_entries ? place.remainder : place.quotient;
+      if (!rule.multi_label && !is_best(scores + entry * source.strides.entry, label)) continue;
+      const Box box = upright(source.boxes.at(image, entry));
+      *(rule.multi_label ? next++ : reserve(1)) =
+          key_of(score_of(scores[at]), entry * lists.output.classes.value() + label);
+      lists.boxes[image * lists.output.entries + entry] = box;
+    }
+  }
+
+  FOVEAL_FUNCTION void operator()(Index item) const {
+    const auto thread = static_cast<int>(static_cast<std::uint64_t>(item) % team_threads);
+    const Divisor::Result block =
+        blocks.divide(static_cast<int>(static_cast<std::uint64_t>(item) / team_threads));
+    const T* scores = source.values + block.quotient * source.strides.image;
+    const int start = (block.remainder * depth * team_threads + thread) * width -
+                      misalignment(scores, pack_bytes) / static_cast<int>(sizeof(T));
+    Pack<T, width> packs[depth]{};
+    FOVEAL_UNROLL
+    for (int i = 0; i < depth; ++i) {
+      const int first = start + i * team_threads * width;
+      if (first >= 0 && first + width <= count) {
+        packs[i] = load_pack<width>(scores + first);
+      } else if (first < count) {
+        FOVEAL_UNROLL
+        for (int k = 0; k < width; ++k) packs[i][k] = scores[clamped(first + k, 0, count - 1)];
+      }
+    }
+    FOVEAL_UNROLL
+    for (int i = 0; i < depth; ++i) {
+      const int first = start + i * team_threads * width;
+      unsigned passing = 0;
+      int passed = 0;
+      FOVEAL_UNROLL
+      for (int k = 0; k < width; ++k) {
+        const bool passes = score_of(packs[i][k]) > rule.score_threshold &&
+                            static_cast<unsigned>(first + k) < static_cast<unsigned>(count);
+        passing |= passes ? 1U << k : 0;
+        passed += passes ? 1 : 0;
+      }
+      if (passing != 0) list(block.quotient, scores, first, passing, passed);
+    }
+  }
+};
+
+template <class Source>
+bool collect_from_runs(Context& /*context*/, const Rule& /*rule*/, Tasks<Source> /*tasks*/,
+                       std::span<const CandidateLists> /*samples*/) {
+  return false;
+}
+
+template <class T>
+bool collect_from_runs(Context& context, const Rule& rule, Tasks<ScoreRows<T>> tasks,
+                       std::span<const CandidateLists> samples) {
+  PooledVector<CollectFromRun<T>> jobs;
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    for (const ScoreRows<T>& source : tasks[i].sources) {
+      if (!CollectFromRun<T>::takes(source)) return false;
+      jobs.emplace_back(source, samples[i], rule);
+    }
+  }
+  if (!tunable("scores as one run", true)) return false;
+  for_each_gpu_item<CollectFromRun<T>>(context, {"foveal::nms_collect", "an image's scores are one run"},
+                                       jobs);
+  return true;
+}
 
 // Gives the lists memory, which the result owns, and empties them.
 Buffer prepare(Context& context, const Rule& rule, std::span<CandidateLists> samples) {
@@ -84,6 +211,7 @@ void run_on_gpu(Context& context, const Rule& rule, Tasks<Source> tasks) {
     samples.push_back({task.output, task.most_candidates, nullptr, nullptr, nullptr, nullptr});
   const Buffer memory = prepare(context, rule, samples);
 
+  if (collect_from_runs(context, rule, tasks, samples)) return select_on_gpu(context, rule, samples);
   PooledVector<Collect<Source>> jobs;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     for (const Source& source : tasks[i].sources) {

@@ -64,11 +64,15 @@ class Filter {
   /// Whether a result blends at most two taps, neither with a negative weight.
   bool is_narrow() const { return most_taps() <= 2 && !is_cubic(); }
 
+  /// The source pixel that holds a result's centre.
+  FOVEAL_FUNCTION int nearest(int position) const {
+    return is_identity() ? position : pixels((2 * Index{position} + 1) * from_);
+  }
+
   /// Both ends only grow with `position`.
   FOVEAL_FUNCTION Taps taps(int position) const {
-    if (is_identity()) return {position, 1};
+    if (interpolation_ == Interpolation::nearest) return {nearest(position), 1};
     const Index centre = (2 * Index{position} + 1) * from_;
-    if (interpolation_ == Interpolation::nearest) return {pixels(centre), 1};
     const Index raised = centre - to_ + Index{margin_} * pitch_.value();  // keeps the dividends positive
     const int first = greater(pixels(raised - reach_) + 1 - margin_, 0);
     const int last = lesser(pixels(raised + reach_ - 1) - margin_, from_ - 1);

@@ -25,17 +25,61 @@ FOVEAL_FUNCTION int nearest_resampled(const Axis& axis, int position) {
 /// constant.
 template <class Body>
 bool with_column_form(const Program<float>& program, std::span<const ImageJob> jobs, const Body& body) {
-  const bool adjacent = std::all_of(jobs.begin(), jobs.end(),
-                                    [](const ImageJob& job) { return std::abs(job.from_lane_stride) == 1; });
+  const auto all = [&](const auto& holds) { return std::all_of(jobs.begin(), jobs.end(), holds); };
+  const bool adjacent = all([](const ImageJob& job) { return std::abs(job.from_lane_stride) == 1; });
+  // Stores to whole pixels are best from neighbouring threads, unless pixels are only three bytes.
+  const bool by_elements = all([&](const ImageJob& job) { return job.writes_pixels(program.channels); }) &&
+                           (program.lanes != 3 || program.from != DType::u8);
+  constexpr std::integral_constant<int, 1> one_lane;
   const auto with_lanes = [&](auto sum, auto form) {
     // The plain forms find three lanes at constant offsets, which saves most of their address arithmetic.
-    const bool three = program.lanes >= 3 && (adjacent || !decltype(form)::plain);
-    return three ? body(sum, form, std::integral_constant<int, 3>())
-                 : body(sum, form, std::integral_constant<int, 1>());
+    const bool can_take_three = program.lanes >= 3 && (adjacent || !decltype(form)::plain);
+    const bool three = program.mixes || (can_take_three && tunable("three lanes a thread", !by_elements));
+    return three ? body(sum, form, std::integral_constant<int, 3>()) : body(sum, form, one_lane);
   };
-  if (program.from != DType::u8) return with_lanes(float{}, AnyForm<float>{});
-  return with_u8_form(program, jobs, [&](auto form) { return with_lanes(int{}, form); });
+  if (program.from == DType::u8)
+    return with_u8_form(program, jobs, [&](auto form) { return with_lanes(int{}, form); });
+  if (program.from == program.to && is_plain(program, jobs)) {
+    if (program.to == DType::f32) return body(float{}, PlainForm<float, float>{}, one_lane);
+    if (program.to == DType::f16) return body(float{}, PlainForm<Half, Half>{}, one_lane);
+  }
+  return with_lanes(float{}, AnyForm<float>{});
 }
+
+/// Calls `body(T{})` with the source's type.
+template <class Sum, class Form, class Body>
+FOVEAL_FUNCTION void with_source_type(const Program<float>& program, const Body& body) {
+  if constexpr (Form::plain) {
+    Form::with_from(program, body);
+  } else {
+    program.blend<Sum>().with_pixel_type(body);
+  }
+}
+
+/// What a tile's columns are: pixels or, where a thread takes one lane of whole pixels, their elements.
+template <int Lanes>
+class Columns {
+ public:
+  struct Column {
+    int x;
+    int group;  // of lanes
+  };
+
+  Columns(const ImageJob& job, const Program<float>& program)
+      : of_pixel_(Lanes == 1 && job.writes_pixels(program.channels) ? program.channels : 1) {}
+
+  FOVEAL_FUNCTION int of_pixel() const { return Lanes == 1 ? of_pixel_.value() : 1; }
+  int groups(const Program<float>& program) const { return divide_up(program.lanes, Lanes * of_pixel()); }
+
+  FOVEAL_FUNCTION Column at(int column, int tile_group) const {
+    if constexpr (Lanes > 1) return {column, tile_group};
+    const Divisor::Result pixel = of_pixel_.divide(column);
+    return {pixel.quotient, tile_group + pixel.remainder};
+  }
+
+ private:
+  Divisor of_pixel_;
+};
 
 /// The lanes that a thread takes together. The last group may overlap the one before it, and then writes the
 /// same values again.
@@ -144,11 +188,11 @@ class Tiling {
   };
 
   Tiling() = default;
-  Tiling(const ImageJob& job, int groups, int rows, int columns)
+  Tiling(const ImageJob& job, int groups, int rows, int columns, int columns_of_pixel = 1)
       : rows_(rows),
         columns_(columns),
         groups_(groups),
-        across_(divide_up(job.x.length, columns)),
+        across_(divide_up(job.x.length * columns_of_pixel, columns)),
         down_(divide_up(job.y.length, rows)) {}
 
   FOVEAL_FUNCTION int rows() const { return rows_; }

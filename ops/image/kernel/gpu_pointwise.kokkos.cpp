@@ -209,6 +209,7 @@ struct Pointwise {
     if constexpr (Form::plain && !Interleaved) {
       if (widens_bytes && group == 0) prefetch_source(tile, static_cast<int>(thread % team_threads));
     }
+    if (thread == 0 && program.lane_steps > 0) prefetch_on_gpu(program.steps);  // as in gpu_stream
     Place places[depth];
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i)

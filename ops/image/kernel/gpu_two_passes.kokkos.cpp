@@ -17,6 +17,7 @@ struct TwoPasses {
 
   ImageJob job;
   Program<float> program;
+  Columns<Lanes> columns;
   int taps_across;
   int taps_down;
   Tiling tiling;
@@ -25,11 +26,12 @@ struct TwoPasses {
   TwoPasses(const ImageJob& given, const Program<float>& values, int rows)
       : job(given),
         program(values),
+        columns(given, values),
         taps_across(job.x.filter.most_taps()),
         taps_down(job.y.filter.most_taps()) {
     while (rows > 1 && scratch_bytes(rows) > (rows > thread_rows ? 28 << 10 : most_scratch_bytes)) rows /= 2;
-    tiling = Tiling(job, divide_up(program.lanes, Lanes),
-                    divide_up(job.y.length, divide_up(job.y.length, rows)), tile_columns);
+    tiling = Tiling(job, columns.groups(program), divide_up(job.y.length, divide_up(job.y.length, rows)),
+                    tile_columns, columns.of_pixel());
   }
 
   Index size() const { return job.images * tiling.tiles_of_image(); }
@@ -56,8 +58,9 @@ struct TwoPasses {
       store_taps(axis, program.blend<Sum>(), position, scratch.column_taps[thread], weights,
                  pitch);  // row_taps follow
     };
-    row < 0 ? weigh_on(job.x, tile.left + thread, scratch.column_weights + thread, tile_columns)
-            : weigh_on(job.y, tile.top + row, scratch.row_weights + row * taps_down, 1);
+    row < 0
+        ? weigh_on(job.x, columns.at(tile.left + thread, 0).x, scratch.column_weights + thread, tile_columns)
+        : weigh_on(job.y, tile.top + row, scratch.row_weights + row * taps_down, 1);
   }
 
   // The source rows that the tile blends.
@@ -68,9 +71,10 @@ struct TwoPasses {
   template <class T>
   FOVEAL_FUNCTION void first_pass(const Tiling::Place& tile, const Scratch& scratch, int column,
                                   int first_row) const {
-    if (!job.x.frames.content().holds(tile.left + column)) return;
+    const auto own = columns.at(tile.left + column, tile.group);
+    if (!job.x.frames.content().holds(own.x)) return;
     const auto blend = program.blend<Sum>();
-    const LaneGroup<Form, Lanes> group(program, job, tile.group);
+    const LaneGroup<Form, Lanes> group(program, job, own.group);
     const Taps taps = scratch.column_taps[column];
     const Taps span = source_span(scratch);
     const Index start = job.from_offset + tile.image * job.from_image_stride + group.start();
@@ -105,12 +109,13 @@ struct TwoPasses {
 
   FOVEAL_FUNCTION void second_pass(const Tiling::Place& tile, const Scratch& scratch, int column,
                                    int first_row) const {
-    const int x = tile.left + column;
+    const auto own = columns.at(tile.left + column, tile.group);
+    const int x = own.x;
     if (x >= job.x.length) return;
     const int count = lesser(tiling.rows(), job.y.length - tile.top);
     const Frames::Span rows = part_within(
         job.x.frames.content().holds(x) ? job.y.frames.content() : Frames::Span{}, tile.top, count);
-    const ColumnWriter<Form, Lanes> writer(program, job, LaneGroup<Form, Lanes>(program, job, tile.group),
+    const ColumnWriter<Form, Lanes> writer(program, job, LaneGroup<Form, Lanes>(program, job, own.group),
                                            tile.image, x);
     writer.fill(tile.top + first_row, rows.begin, thread_rows);
     writer.fill(rows.end + first_row, tile.top + count, thread_rows);
@@ -142,12 +147,14 @@ struct TwoPasses {
     scratch.column_weights = scratch.row_weights + taps_down * tiling.rows();
     scratch.between = reinterpret_cast<Between*>(scratch.column_weights + taps_across * tile_columns);
 
+    const Frames::Span shown{job.x.frames.content().begin * columns.of_pixel(),
+                             job.x.frames.content().end * columns.of_pixel()};
     if (part_within(job.y.frames.content(), tile.top, tiling.rows()).length() > 0 &&
-        part_within(job.x.frames.content(), tile.left, tile_columns).length() > 0) {
+        part_within(shown, tile.left, tile_columns).length() > 0) {
       team.each_thread([&](int thread) { weigh(tile, scratch, thread); });
       team.barrier();
       team.each_thread([&](unsigned thread) {
-        program.blend<Sum>().with_pixel_type([&](auto zero) {
+        with_source_type<Sum, Form>(program, [&](auto zero) {
           first_pass<decltype(zero)>(tile, scratch, thread % tile_columns, thread / tile_columns);
         });
       });
@@ -168,7 +175,8 @@ bool run_two_passes_on_gpu(Context& context, const Program<float>& program, std:
   return with_column_form(program, jobs, [&](auto sum, auto form, auto lanes) {
     using Job = TwoPasses<decltype(sum), decltype(form), decltype(lanes)::value>;
     int rows = Job::most_tile_rows;
-    while (rows > thread_rows && pixels_of(jobs) / tile_columns / rows < context.concurrency() / team_threads)
+    const Index values = pixels_of(jobs) * divide_up(program.lanes, lanes());
+    while (rows > thread_rows && values / tile_columns / rows < context.concurrency() / team_threads)
       rows /= 2;
     rows = tunable("rows a tile", rows, {4, 8, 16, 32, Job::most_tile_rows});
     PooledVector<Job> work;

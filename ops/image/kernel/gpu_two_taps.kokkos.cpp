@@ -9,8 +9,8 @@ constexpr int most_thread_rows = 32;
 
 // Nothing here is rounded between the passes or has a negative weight, which the compiler should know.
 template <class Sum>
-FOVEAL_FUNCTION Blend<Sum> simple_blend(DType dtype = DType::f32) {
-  return {dtype, false, false};
+FOVEAL_FUNCTION Blend<Sum> simple_blend() {
+  return {DType::f32, false, false};
 }
 
 // A team takes a tile, and a thread some rows of one of its columns.
@@ -21,13 +21,14 @@ struct GatherTaps {
 
   ImageJob job;
   Program<float> program;
+  Columns<Lanes> columns;
   int thread_rows;
 
   int column_bits = 7;  // a tile is 1 << column_bits columns wide
   Tiling tiling;
 
   GatherTaps(const ImageJob& given, const Program<float>& values, int most_rows)
-      : job(given), program(values) {
+      : job(given), program(values), columns(given, values) {
     // More rows repay a column's set-up better, but where memory sets the pace, short teams keep the GPU
     // fuller at the end.
     const Index column_bytes = std::abs(job.x.from_stride) * size_of(program.from) * job.x.filter.from() /
@@ -35,11 +36,11 @@ struct GatherTaps {
     thread_rows = tunable("rows a thread", std::min(most_rows, column_bytes > 3 ? 16 : most_thread_rows),
                           {4, 8, 16, most_thread_rows});
 
-    while (column_bits > 5 && round_up(job.x.length, 1 << column_bits) - job.x.length > job.x.length / 16)
-      --column_bits;
+    const int width = job.x.length * columns.of_pixel();
+    while (column_bits > 5 && round_up(width, 1 << column_bits) - width > width / 16) --column_bits;
     column_bits = tunable("bits of a tile's width", column_bits, {5, 6, 7, 8});
-    tiling = Tiling(job, divide_up(program.lanes, Lanes), (team_threads >> column_bits) * thread_rows,
-                    1 << column_bits);
+    tiling = Tiling(job, columns.groups(program), (team_threads >> column_bits) * thread_rows,
+                    1 << column_bits, columns.of_pixel());
     // Tiles of the border below are quick, so they fill the GPU while the last of the others end.
     tiling.put_last(job.images, divide_up(job.y.length, tiling.rows()) -
                                     divide_up(job.y.frames.content().end, tiling.rows()));
@@ -91,18 +92,21 @@ struct GatherTaps {
     }
   }
 
-  FOVEAL_FUNCTION void do_column(const Tiling::Place& tile, int top, int x, const TwoTaps<Sum>* downs) const {
+  FOVEAL_FUNCTION void do_column(const Tiling::Place& tile, int top, int column,
+                                 const TwoTaps<Sum>* downs) const {
+    const auto own = columns.at(column, tile.group);
+    const int x = own.x;
     if (x >= job.x.length || top >= job.y.length) return;
     const int count = lesser(thread_rows, job.y.length - top);
     const Frames::Span rows =
         part_within(job.x.frames.content().holds(x) ? job.y.frames.content() : Frames::Span{}, top, count);
-    const LaneGroup<Form, Lanes> group(program, job, tile.group);
+    const LaneGroup<Form, Lanes> group(program, job, own.group);
     const ColumnWriter<Form, Lanes> writer(program, job, group, tile.image, x);
     writer.fill(top, rows.begin, 1);
     writer.fill(rows.end, top + count, 1);
     if (rows.length() == 0) return;
     const Index start = job.from_offset + tile.image * job.from_image_stride + group.start();
-    simple_blend<Sum>(program.from).with_pixel_type([&](auto zero) {
+    with_source_type<Sum, Form>(program, [&](auto zero) {
       gather(static_cast<const decltype(zero)*>(job.from) + start, x, rows, downs, group, writer);
     });
   }

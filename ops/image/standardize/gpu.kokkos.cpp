@@ -12,15 +12,18 @@ template <class T, class Body>
 FOVEAL_FUNCTION void walk_column(const T* from, Index at, Index end, int width, const Body& body) {
   constexpr int at_once = 8;
   FOVEAL_NO_UNROLL
-  for (; at + Index{at_once - 1} * width < end; at += Index{at_once} * width) {
-    T values[at_once];
+  for (; at < end; at += Index{at_once} * width) {
+    const auto left = static_cast<int>(lesser<Index>(end - at, highest_of<int>));
+    T values[at_once]{};
     FOVEAL_UNROLL
-    for (int i = 0; i < at_once; ++i) values[i] = from[at + i * width];
+    for (int i = 0; i < at_once; ++i) {
+      if (i * width < left) values[i] = from[at + i * width];
+    }
     FOVEAL_UNROLL
-    for (int i = 0; i < at_once; ++i) body(at + i * width, widen<double>(values[i]));
+    for (int i = 0; i < at_once; ++i) {
+      if (i * width < left) body(at + i * width, widen<double>(values[i]));
+    }
   }
-  FOVEAL_NO_UNROLL
-  for (; at < end; at += width) body(at, widen<double>(from[at]));
 }
 
 // Adds the first `count` sums in scratch, as a tree, into the first `kinds` of them.
@@ -37,11 +40,37 @@ FOVEAL_FUNCTION void fold(const Team<>& team, int count, int kinds) {
 }
 
 template <class T>
+FOVEAL_FUNCTION void scale_tile(const Team<>& team, const Runs& runs, const Tiles::Tile& tile) {
+  auto* to = static_cast<FractionalOf<T>*>(runs.to);
+  team.each_thread([&](int thread) {
+    if (thread >= tile.columns) return;
+    const Scaling own = runs.scalings[tile.run * runs.channels + tile.left + thread % runs.channels];
+    walk_column(static_cast<const T*>(runs.from), tile.begin + thread, tile.end, runs.width(),
+                [&](Index at, double value) { to[at] = narrow<FractionalOf<T>>(own(value)); });
+  });
+}
+
+template <class T>
+struct ScaleTiles {
+  Runs runs;
+  Tiles tiles;
+
+  explicit ScaleTiles(const Runs& given) : runs(given), tiles(runs, scaled_rows) {}
+  Index size() const { return tiles.size(); }
+
+  FOVEAL_FUNCTION void operator()(const Team<>& team, int number) const {
+    scale_tile<T>(team, runs, tiles[number]);
+  }
+};
+
+template <class T>
 struct SumTiles {
   Runs runs;
   Tiles tiles;
 
-  explicit SumTiles(const Runs& given) : runs(given), tiles(runs, runs.summed_rows()) {}
+  bool finishes;  // where a tile has all values of its kinds
+
+  SumTiles(const Runs& given, bool alone) : runs(given), tiles(runs, runs.summed_rows()), finishes(alone) {}
   Index size() const { return tiles.size(); }
 
   FOVEAL_FUNCTION void operator()(const Team<>& team, int number) const {
@@ -59,9 +88,14 @@ struct SumTiles {
     });
     fold(team, tile.columns, kinds);
     team.each_thread([&](int thread) {
-      if (thread < kinds)
-        runs.sums[(tile.run * runs.channels + tile.left + thread) * tiles.bands() + tile.band] = sums[thread];
+      if (thread >= kinds) return;
+      const Index kind = tile.run * runs.channels + tile.left + thread;
+      if (finishes) return runs.set_scaling(kind, sums[thread]);
+      runs.sums[kind * tiles.bands() + tile.band] = sums[thread];
     });
+    if (!finishes) return;
+    team.barrier();
+    scale_tile<T>(team, runs, tile);
   }
 };
 
@@ -86,29 +120,12 @@ struct Finish {
   }
 };
 
-template <class T>
-struct ScaleTiles {
-  Runs runs;
-  Tiles tiles;
-
-  explicit ScaleTiles(const Runs& given) : runs(given), tiles(runs, scaled_rows) {}
-  Index size() const { return tiles.size(); }
-
-  FOVEAL_FUNCTION void operator()(const Team<>& team, int number) const {
-    const Tiles::Tile tile = tiles[number];
-    auto* to = static_cast<FractionalOf<T>*>(runs.to);
-    team.each_thread([&](int thread) {
-      if (thread >= tile.columns) return;
-      const Scaling own = runs.scalings[tile.run * runs.channels + tile.left + thread % runs.channels];
-      walk_column(static_cast<const T*>(runs.from), tile.begin + thread, tile.end, tiles.width(),
-                  [&](Index at, double value) { to[at] = narrow<FractionalOf<T>>(own(value)); });
-    });
-  }
-};
-
-template <class Job>
-void launch(Context& context, const Kernel& kernel, std::span<const Runs> batch, int scratch_bytes) {
-  const PooledVector<Job> jobs(batch.begin(), batch.end());
+template <class Job, class... Options>
+void launch(Context& context, const Kernel& kernel, std::span<const Runs> batch, int scratch_bytes,
+            Options... options) {
+  PooledVector<Job> jobs;
+  jobs.reserve(batch.size());
+  for (const Runs& runs : batch) jobs.emplace_back(runs, options...);
   for_each_gpu_team<team_threads, 6, Job>(context, kernel, jobs, scratch_bytes);
 }
 
@@ -117,7 +134,10 @@ void launch(Context& context, const Kernel& kernel, std::span<const Runs> batch,
 void run_on_gpu(Context& context, std::span<const Runs> batch) {
   with_type(batch[0].dtype, [&]<class T>(T) {
     constexpr int scratch_bytes = team_threads * sizeof(Sums);
-    launch<SumTiles<T>>(context, summing, batch, scratch_bytes);
+    if (std::all_of(batch.begin(), batch.end(), [](const Runs& runs) { return runs.bands() == 1; }))
+      return launch<SumTiles<T>>(context, {summing.label, "one team sums and scales a small sample"}, batch,
+                                 scratch_bytes, true);
+    launch<SumTiles<T>>(context, summing, batch, scratch_bytes, false);
     launch<Finish>(context, finishing, batch, scratch_bytes);
     launch<ScaleTiles<T>>(context, scaling, batch, 0);
   });

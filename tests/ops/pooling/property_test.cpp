@@ -144,8 +144,26 @@ TEST_P(PoolingProperty, LargeWindowsMatchTheReference) {
     const Tensor input = random_input(random, shape.sizes, pick<Index>(random, {1, 2, 3, 3, 8, 9}));
     check(random, input, with_window(random_options(random), shape));
   }
-  // Three host kernels or four on a GPU, and the two that go with pooling in passes.
-  EXPECT_EQ(variants_in(trace), context().is_gpu() ? 6U : 5U);
+  // Three host kernels or five on a GPU, and the two that go with pooling in passes.
+  EXPECT_EQ(variants_in(trace), context().is_gpu() ? 7U : 5U);
+}
+
+TEST_P(PoolingProperty, OverlappingWindowsOnManyPlanesMatchTheReference) {
+  Random random(8);
+  for (int trial = 0; trial < 40 && !HasFailure(); ++trial) {
+    const Index kernel = draw(random, 3, 7);
+    const Shape shape{
+        {}, {kernel, draw(random, 4, 6)}, pick<Index>(random, {1, 1, 2, 5}), 1, draw(random, 0, 2)};
+    const bool is_small = trial % 2 == 0;
+    const Dims dims{is_small ? 45 : 2, draw(random, 7, is_small ? 12 : 70),
+                    draw(random, 7, is_small ? 12 : 150), pick<Index>(random, {1, 1, 3})};
+    const DType dtype = pick<DType>(random, {DType::u8, DType::f16, DType::f32});
+    const Tensor input = awkward_tensor(random, dtype, dims, "NHWC");
+    const PoolCase pool = with_window(random_options(random), shape);
+    EXPECT_TRUE(
+        matches(input, pool, run(pool.op(), {input}, pool.arguments(), 1), reference_pool(input, pool)))
+        << pool.text() << " on " << to_string(input);
+  }
 }
 
 TEST_P(PoolingProperty, RowsLongerThanATileMatchTheReference) {
