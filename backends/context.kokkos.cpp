@@ -106,10 +106,11 @@ bool may_start_host_team() {
   return !inside_task && !is_in_parallel() && Kokkos::is_initialized() && owns_team();
 }
 
-Region::Region(const std::string& name)
-    : is_open_(Kokkos::Tools::profileLibraryLoaded() && may_start_host_team()) {
+Region::Region(const std::string& name) : is_open_(are_watched() && may_start_host_team()) {
   if (is_open_) Kokkos::Tools::pushRegion(name);
 }
+
+bool Region::are_watched() { return Kokkos::Tools::profileLibraryLoaded(); }
 
 Region::~Region() {
   if (is_open_) Kokkos::Tools::popRegion();

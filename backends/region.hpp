@@ -12,6 +12,9 @@ class Region {
   Region& operator=(const Region&) = delete;
   ~Region();
 
+  /// Whether a tool is loaded.
+  static bool are_watched();
+
  private:
   bool is_open_;
 };

@@ -1,8 +1,5 @@
 #include "core/pipeline/loading.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "core/error.hpp"
@@ -93,7 +90,7 @@ std::vector<Joined> join(std::span<Loaded> loaded) {
   std::vector<Joined> batches;
   for (std::size_t place = 0; place < loaded.size(); ++place) {
     Batches ports = std::move(loaded[place].ports);
-    if (loaded[place].problem) continue;
+    if (loaded[place].problem || loaded[place].finished) continue;
     auto batch = std::ranges::find_if(
         batches, [&](const Joined& other) { return std::ranges::equal(other.ports, ports, alike); });
     if (batch == batches.end()) batch = batches.insert(batch, {Batches(ports.size()), {}});
@@ -102,17 +99,6 @@ std::vector<Joined> join(std::span<Loaded> loaded) {
     batch->places.push_back(place);
   }
   return batches;
-}
-
-void hint_at(const Source& source) {
-  constexpr Index most_bytes = Index{16} << 20;  // beyond which the system's own reading ahead does as well
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(source.file, absent)) return;
-  const int descriptor = open(source.file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return;
-  const Source::Member part = source.member.value_or(Source::Member{0, most_bytes});
-  posix_fadvise(descriptor, part.offset, std::clamp<Index>(part.bytes, 1, most_bytes), POSIX_FADV_WILLNEED);
-  close(descriptor);
 }
 
 std::vector<Batches> read_batches(const Plan& plan, std::span<const Source> sources,

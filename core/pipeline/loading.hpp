@@ -1,6 +1,7 @@
 // Takes inputs from their files to the memory where the first ops want them.
 #pragma once
 
+#include "core/pipeline/history.hpp"
 #include "core/pipeline/run.hpp"
 
 namespace foveal {
@@ -12,7 +13,8 @@ struct Loaded {
   Index bytes = 0;                // with all that the ops make of it
   std::function<bool()> await{};  // as in Reading; it comes before any use of the data
   std::optional<std::string> problem{};
-  bool is_misfit = false;  // the file is sound, but the pipeline cannot take it
+  bool is_misfit = false;                 // the file is sound, but the pipeline cannot take it
+  std::optional<InputRecord> finished{};  // in place of `ports`, if it has been computed and written already
 };
 
 /// Reads and uploads one input, through `context`. It launches no kernel, so any thread may call it.
@@ -34,10 +36,7 @@ struct Joined {
   std::size_t take_out(const Source& source);
 };
 
-/// Takes the samples out of those that have no problem.
+/// Takes the samples out of those that have no problem, and are not finished.
 std::vector<Joined> join(std::span<Loaded> loaded);
-
-/// Has the system start to bring an input into its cache.
-void hint_at(const Source& source);
 
 }  // namespace foveal

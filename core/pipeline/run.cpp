@@ -1,8 +1,11 @@
 #include "core/pipeline/run.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 #include "backends/region.hpp"
+#include "backends/tuning.hpp"
+#include "core/any_thread.hpp"
 #include "core/dispatcher.hpp"
 #include "core/error.hpp"
 #include "core/pipeline/journal.hpp"
@@ -73,6 +76,20 @@ Results compute(const Plan& plan, std::span<const WriterStep> writers, const Bat
   return results;
 }
 
+// With on_error: stop, nothing after a bad input may be written; and Kokkos Tools and a tuner see only one
+// thread.
+bool may_finish_on_any_thread(const Plan& plan) {
+  const auto allows = [](const Group& group) {
+    return !group.context->is_gpu() && dynamic_cast<const RunsOnAnyThread*>(group.op.get()) != nullptr;
+  };
+  return !plan.context().is_gpu() && std::ranges::all_of(plan.groups(), allows) &&
+         plan.on_error() == OnError::skip && !Region::are_watched() && Tuner::idle() == nullptr;
+}
+
+InputRecord record_of(const Loaded& loaded) {
+  return {InputRecord::State::done, loaded.source.name, loaded.stamp};
+}
+
 class Run {
  public:
   Run(const Plan& plan, const RunOptions& options, RunReport& report)
@@ -86,9 +103,11 @@ class Run {
     report.done = report.done_earlier = journal_.done_earlier();
     report.inputs = report.done + std::ssize(journal_.to_do());
     report.images_cut = journal_.images_cut_earlier();
-    stages_ = (plan.context().is_gpu() ? overlapping_stages : stages_in_turn)(
-        plan,
-        {journal_.to_do().size(), [this](std::size_t turn) { return sources_[journal_.to_do()[turn]]; }});
+    Stages::Queue queue{.count = journal_.to_do().size(),
+                        .source = [this](std::size_t turn) { return sources_[journal_.to_do()[turn]]; },
+                        .stop = options.stop};
+    if (may_finish_on_any_thread(plan)) queue.finish = std::bind_front(&Run::finish, this);
+    stages_ = (plan.context().is_gpu() ? overlapping_stages : stages_in_turn)(plan, std::move(queue));
   }
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
@@ -149,6 +168,8 @@ class Run {
     const auto inputs = journal_.to_do().subspan(first, loaded.size());
     for (std::size_t place = 0; place < loaded.size(); ++place) {
       if (loaded[place].problem) skip(inputs[place], loaded[place]);
+      if (std::optional<InputRecord>& record = loaded[place].finished)
+        add_done(inputs[place], std::move(*record));
     }
     for (Joined& batch : join(loaded)) {
       std::optional<Results> results;
@@ -164,18 +185,45 @@ class Run {
       }
       batch.ports.clear();
       if (!results) continue;
-      for (const std::size_t place : batch.places) {
-        results->records.emplace_back(
-            inputs[place],
-            InputRecord{InputRecord::State::done, loaded[place].source.name, loaded[place].stamp});
-      }
+      for (const std::size_t place : batch.places)
+        results->records.emplace_back(inputs[place], record_of(loaded[place]));
       const Region region("write");
-      journal_.claim(first + loaded.size());
-      has_written_ = true;
+      claim(first + loaded.size());
       stages_->write(std::move(*results));
       collect(false);
     }
     return first + loaded.size();
+  }
+
+  // Once one has failed, no other thread may take its inputs for claimed.
+  void claim(std::size_t count) {
+    const std::lock_guard lock(claiming_);
+    try {
+      if (!failed_claim_) journal_.claim(count);
+    } catch (const std::exception&) {
+      failed_claim_ = std::current_exception();
+    }
+    if (failed_claim_) std::rethrow_exception(failed_claim_);
+    has_written_ = true;
+  }
+
+  InputRecord finish(std::size_t turn, const Loaded& loaded) {
+    const int threads = plan_.context().concurrency();
+    Results results = [&] {
+      const Timer timer(compute_seconds_, threads);
+      return compute(plan_, writers_, loaded.ports);
+    }();
+    const Timer timer(stages_->write_seconds, threads);
+    claim(turn + 1);
+    results.records.emplace_back(journal_.to_do()[turn], record_of(loaded));
+    write_sample(results, 0, plan_.context());
+    return std::move(results.records[0].second);
+  }
+
+  void add_done(std::size_t input, InputRecord record) {
+    report_.images_cut += record.images_cut;
+    ++report_.done;
+    journal_.add(input, std::move(record));
   }
 
   void skip(std::size_t input, const Loaded& loaded) {
@@ -196,11 +244,7 @@ class Run {
 
   void collect(bool all) {
     stages_->collect(all, [&](Results& results) {
-      for (auto& [input, record] : results.records) {
-        report_.images_cut += record.images_cut;
-        ++report_.done;
-        journal_.add(input, std::move(record));
-      }
+      for (auto& [input, record] : results.records) add_done(input, std::move(record));
     });
   }
 
@@ -229,6 +273,8 @@ class Run {
   Journal journal_;
   std::atomic<double> compute_seconds_ = 0;
   std::optional<std::string> first_misfit_;
+  std::mutex claiming_;
+  std::exception_ptr failed_claim_;
   bool has_written_ = false;
   std::unique_ptr<Stages> stages_;
 };

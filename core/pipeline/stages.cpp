@@ -5,8 +5,8 @@
 
 #include "core/counted_rows.hpp"
 #include "core/dispatcher.hpp"
+#include "core/pipeline/read_ahead.hpp"
 #include "core/pipeline/timer.hpp"
-#include "core/pipeline/workers.hpp"
 
 namespace foveal {
 namespace {
@@ -17,8 +17,10 @@ class InTurn : public Stages {
       : plan_(plan), queue_(std::move(queue)), offered_(plan.batch_size()) {}
 
   std::vector<Loaded> read() override {
-    const Timer timer(read_seconds);
-    if (waiting_.empty()) load_more();
+    // Fewer inputs would leave threads idle, which can instead share the kernels of a batch.
+    const bool are_many = queue_.count - next_ >= std::size_t{4} * plan_.context().concurrency();
+    if (waiting_.empty() && !failure_) queue_.finish&& are_many ? finish_more() : load_more();
+    if (waiting_.empty() && failure_) std::rethrow_exception(failure_);
     std::vector<Loaded> batch;
     for (Index bytes = 0; !waiting_.empty() && bytes < plan_.batch_bytes(); waiting_.pop_front()) {
       bytes += waiting_.front().bytes;
@@ -40,25 +42,66 @@ class InTurn : public Stages {
 
  private:
   void load_more() {
+    const Timer timer(read_seconds);
     std::vector<Source> sources;
     for (std::size_t turn = next_; turn < std::min(next_ + offered_, queue_.count); ++turn)
       sources.push_back(queue_.source(turn));
-    hint_at_the_next(next_ + offered_);
-    std::ranges::move(load_on_team(plan_, sources), std::back_inserter(waiting_));
+    ahead_.beside([&] { std::ranges::move(load_on_team(plan_, sources), std::back_inserter(waiting_)); },
+                  next_ + offered_, offered_);
     next_ += waiting_.size();
     offered_ =
         std::min<std::size_t>(plan_.batch_size(), 2 * waiting_.size());  // fewer, if bytes were the limit
   }
 
-  void hint_at_the_next(std::size_t first) {
-    first = std::max(first, hinted_);
-    hinted_ = std::max(hinted_, std::min(next_ + 2 * offered_, queue_.count));
-    if (first >= hinted_ ||
-        (hint_.valid() && hint_.wait_for(std::chrono::seconds(0)) != std::future_status::ready))
-      return;
-    hint_ = hinter_.add([this, first, end = hinted_] {
-      for (std::size_t turn = first; turn < end; ++turn) hint_at(queue_.source(turn));
-    });
+  // An input's data stays in one core's cache, and the threads meet only when the round ends. An input that
+  // is too large for each thread to hold one ends it early, and is left for a batch.
+  void finish_more() {
+    constexpr std::size_t most_inputs = 4096;
+    const int threads = plan_.context().concurrency();
+    std::vector<std::optional<Loaded>> round(std::min(queue_.count - next_, most_inputs));
+    std::atomic<std::size_t> taken = 0;
+    const auto start = std::chrono::steady_clock::now();
+    const auto take_one = [&](std::size_t i) {
+      Loaded input;
+      ahead_.beside(
+          [&] {
+            const Timer timer(read_seconds, threads);
+            input = load(plan_, queue_.source(next_ + i), plan_.context(), false);
+          },
+          next_ + taken, std::max<std::size_t>(offered_, threads));
+      const bool fits = input.bytes <= plan_.batch_bytes() / threads;
+      if (fits && !input.problem) {
+        input.finished = queue_.finish(next_ + i, input);
+        input.ports.clear();
+        input.bytes = 0;
+      }
+      round[i] = std::move(input);
+      return fits;
+    };
+    // The threads end at different times, which costs little once each has done many.
+    const auto has_time = [&](std::size_t count) {
+      const auto elapsed = std::chrono::steady_clock::now() - start;
+      return elapsed < std::chrono::milliseconds(count < std::size_t{32} * threads ? 5000 : 250) &&
+             (queue_.stop == nullptr || !*queue_.stop);
+    };
+    std::atomic<bool> goes_on = true;
+    try {
+      plan_.context().run_tasks({"foveal::finish", "each thread takes a file at a time"}, threads,
+                                [&](Index) {
+                                  for (std::size_t i = 0; goes_on && (i = taken++) < round.size();) {
+                                    try {
+                                      if (!take_one(i) || !has_time(i)) goes_on = false;
+                                    } catch (const std::exception&) {
+                                      goes_on = false;
+                                      throw;
+                                    }
+                                  }
+                                });
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();  // for when those before it have been recorded
+    }
+    for (std::size_t i = 0; i < round.size() && round[i]; ++i) waiting_.push_back(std::move(*round[i]));
+    next_ += waiting_.size();
   }
 
   const Plan& plan_;
@@ -67,9 +110,8 @@ class InTurn : public Stages {
   std::size_t offered_;
   std::deque<Loaded> waiting_;  // what the threads read beyond the batch's bytes
   std::optional<Results> written_;
-  std::size_t hinted_ = 0;
-  std::future<void> hint_;
-  Workers hinter_{1};  // which only waits for the disk
+  std::exception_ptr failure_;
+  ReadAhead ahead_{queue_};
 };
 
 }  // namespace

@@ -30,11 +30,16 @@ class Stages {
   struct Queue {
     std::size_t count;
     std::function<Source(std::size_t)> source;
+
+    /// Computes and writes the input of that turn, on whichever thread calls it. Empty unless the job allows
+    /// that.
+    std::function<InputRecord(std::size_t, const Loaded&)> finish{};
+    const std::atomic<bool>* stop = nullptr;  // as in RunOptions
   };
 
   virtual ~Stages() = default;
 
-  /// The next inputs in turn, at most a batch of them and at least one.
+  /// The next inputs in turn, at least one. At most a batch of them are not finished.
   virtual std::vector<Loaded> read() = 0;
 
   /// Writes now or later.
@@ -48,7 +53,7 @@ class Stages {
   std::atomic<double> write_seconds = 0;
 };
 
-/// For the host: they take turns with the kernels on its one team.
+/// For the host: they take turns with the kernels on its one team, or each thread finishes what it has read.
 std::unique_ptr<Stages> stages_in_turn(const Plan& plan, Stages::Queue queue);
 
 /// For a GPU: they run on threads and streams of their own.

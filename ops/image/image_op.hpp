@@ -1,6 +1,7 @@
 // The ops that the image kernel runs, alone or fused.
 #pragma once
 
+#include "core/any_thread.hpp"
 #include "core/prepared.hpp"
 #include "ops/image/builder.hpp"
 
@@ -16,7 +17,7 @@ struct ImageTraits {
   bool moves_values = true;  // false if every value stays at its address
 };
 
-class ImageOp : public ReusableOp, public std::enable_shared_from_this<ImageOp> {
+class ImageOp : public ReusableOp, public RunsOnAnyThread, public std::enable_shared_from_this<ImageOp> {
  public:
   /// Tells `image` what the op does to it.
   virtual void apply(ImageBuilder& image) const = 0;

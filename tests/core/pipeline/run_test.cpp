@@ -317,6 +317,51 @@ TEST_F(Runner, StopsAfterTheBatchInHand) {
   EXPECT_THAT(written(), ElementsAre(10, 11, 12, 13, 14));
 }
 
+const std::string doubling = "- {op: cast, dtype: f32, scale: 2}\n";
+
+// Enough for each thread of a large machine to take inputs by itself.
+int many() { return 8 * runtime_info().host_threads + 5; }
+
+TEST_F(Runner, FinishesInputsOnTheThreadsThatReadThem) {
+  make_inputs(many());
+  folder.write("in/1.npy", "not an array");
+  write_npy_file(folder / "in/12.npy", tensor_of(DType::f32, {200'000}, std::vector<double>(200'000, 12)));
+  std::vector<double> expected{0};
+  for (int i = 2; i < many(); ++i) expected.push_back(2 * i);
+  for (const Backend backend : {Backend::serial, Backend::openmp}) {
+    const std::string output(name_of(backend));
+    PipelineDescription pipeline = job(output, doubling);
+    pipeline.backend = backend;
+    pipeline.batch_size = 1;
+    pipeline.batch_mib = 1;  // which 12.npy exceeds
+    int rounds = 0;
+    run(pipeline, {.on_batch = [&] { ++rounds; }});
+    EXPECT_LT(rounds, many());
+    EXPECT_EQ(report.done, many() - 1);
+    ASSERT_EQ(report.skipped.size(), 1);
+    EXPECT_EQ(report.skipped[0].name, "1.npy");
+    EXPECT_EQ(written(output), expected);
+    run(pipeline);
+    EXPECT_EQ(report.done_earlier, many() - 1);
+  }
+}
+
+TEST_F(Runner, KeepsWhatTheThreadsFinishedBeforeOneFailed) {
+  make_inputs(many());
+  write_npy_file(folder / "in/z/last.npy", tensor_of(DType::f32, {1}, {-1}));
+  PipelineDescription pipeline = job("out", doubling);
+  pipeline.backend = Backend::openmp;
+  folder.write("out/z", "a file where a folder is needed");
+  EXPECT_THAT([&] { run(pipeline); }, testing::ThrowsMessage<std::runtime_error>(HasSubstr("cannot write")));
+  EXPECT_EQ(report.done, many());
+  fs::remove(folder / "out/z");
+  run(pipeline);
+  EXPECT_EQ(std::pair(report.done, report.done_earlier), (std::pair<Index, Index>(many() + 1, many())));
+
+  EXPECT_THAT([&] { run(job("none", "- {op: flip, axes: 3}\n")); }, is_refused("fits none of its inputs"));
+  EXPECT_FALSE(fs::exists(folder / "none"));
+}
+
 TEST_F(Runner, RemovesAndReplacesOnlyWhatItWrote) {
   make_inputs(4);
   run(job(), {.limit = 3});
