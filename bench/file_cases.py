@@ -71,7 +71,7 @@ class Bench:
         return self.scratch / name
 
     def command(self, *words: str | Path) -> float:
-        environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads)}
+        environment = {**os.environ, "OMP_NUM_THREADS": str(self.threads), "OMP_PROC_BIND": "true"}
         line = [self.program, *words, "--backend", self.backend]
         start = time.perf_counter()
         done = subprocess.run(line, env=environment, capture_output=True, text=True)
@@ -87,6 +87,8 @@ class Bench:
         return self.command("run", pipeline, "--limit", str(limit))
 
     def share(self, work: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        if len(items) == 1:
+            return [work(items[0])]  # here the library has all cores for threads of its own
         return list(self.pool.map(work, items, chunksize=len(items) // (8 * self.threads) + 1))
 
     def fill(self, name: str, format_name: str, arrays: list[Any], count: int) -> list[Path]:

@@ -1,4 +1,4 @@
-"""The options that compare.py and sweep.py share."""
+"""The options that compare.py and the sweeps share."""
 
 import argparse
 import os
@@ -9,16 +9,17 @@ from pathlib import Path
 from time_foveal import Foveal
 
 
-def parser(description: str, compile_seconds: int) -> argparse.ArgumentParser:
+def parser(description: str, compile_seconds: int | None = None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     add = made.add_argument
     add("--foveal", type=Path, required=True, metavar="PATH", help="the foveal program")
     add("--device", choices=["cpu", "cuda"], required=True)
     add("--only", type=re.compile, default="", metavar="REGEX", help="the rows whose names hold this")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every library [all cores]")
-    add("--no-compile", action="store_true", help="leave out torch.compile")
-    late = "leave out what is not compiled by then [%(default)s]"
-    add("--compile-seconds", type=float, default=compile_seconds, metavar="N", help=late)
+    if compile_seconds is not None:
+        add("--no-compile", action="store_true", help="leave out torch.compile")
+        late = "leave out what is not compiled by then [%(default)s]"
+        add("--compile-seconds", type=float, default=compile_seconds, metavar="N", help=late)
     add("--json", type=Path, metavar="FILE", help="write every figure, and each form of each peer")
     return made
 

@@ -1,18 +1,18 @@
-"""Times Foveal's readers and writers beside their peers, on folders drawn from a seed, and lists the worst first.
+"""Times Foveal's readers and writers beside their peers, on folders drawn from a seed; the worst come first.
 
 Inputs are cached. Each peer has a process for each of Foveal's threads, and has been imported. Foveal's start
 is the time of the same command on one tiny file; it is taken off, and shown. A writer's job reads .npy files,
 and on both sides ends only when every file has been forced to the disk. `foveal op` does not wait for that,
-and nor do its peers. Each result is checked; a wrong one gives exit 1.
+and nor do its peers. The peers use the host whatever the device is. Each result is checked, and a wrong one
+gives exit 1.
 
 Needs what compare.py needs, and h5py, nibabel, tifffile and imagecodecs.
 """
 
-import argparse
+import itertools
 import json
 import multiprocessing
 import os
-import re
 import statistics
 import sys
 import tempfile
@@ -27,6 +27,7 @@ from typing import Any
 import cv2
 import file_cases
 import numpy as np
+import options
 import table
 import tifffile
 import torch
@@ -119,23 +120,22 @@ def print_table(outcomes: list[Outcome]) -> None:
         print(f"The geometric mean of the speed-ups is {statistics.geometric_mean(speedups):.2f}.")
 
 
+def bind(cores: Any) -> None:
+    """Some systems leave two new threads on one core for a while, so both sides bind theirs."""
+    torch.set_num_threads(1)
+    os.sched_setaffinity(0, [cores.get()])
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = options.parser(__doc__)
     add = parser.add_argument
-    add("--foveal", type=Path, required=True, metavar="PATH", help="the foveal program")
-    add("--device", choices=["cpu", "cuda"], default="cpu", help="Foveal's; the peers use the host [cpu]")
     add("--seed", type=int, default=0)
-    add("--only", type=re.compile, default="", metavar="REGEX", help="the cases whose names hold this")
-    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every library [all cores]")
     add("--seconds", type=float, default=0.06, help="about what a peer is to take for a case [0.06]")
     add("--rounds", type=int, default=3, help="[3]")
     add("--scratch", type=Path, metavar="FOLDER", help="on the file system to test [the temporary one]")
-    add("--json", type=Path, metavar="FILE", help="write every figure")
-    arguments = parser.parse_args()
-    if not arguments.foveal.is_file():
-        parser.error(f"there is no program {arguments.foveal}")
-    if min(arguments.threads, arguments.seconds, arguments.rounds) <= 0:
-        parser.error("--threads, --seconds and --rounds must be above 0")
+    arguments = options.parse(parser)
+    if min(arguments.seconds, arguments.rounds) <= 0:
+        parser.error("--seconds and --rounds must be above 0")
     threads = arguments.threads
     cases = [
         case
@@ -150,9 +150,11 @@ def main() -> int:
     tifffile.TIFF.MAXWORKERS = threads  # which it uses only for large files
     backend = "openmp" if arguments.device == "cpu" else arguments.device
     outcomes = []
-    with ProcessPoolExecutor(
-        threads, multiprocessing.get_context("fork"), torch.set_num_threads, (1,)
-    ) as pool:
+    forking = multiprocessing.get_context("fork")
+    cores = forking.SimpleQueue()
+    for core in itertools.islice(itertools.cycle(sorted(os.sched_getaffinity(0))), threads):
+        cores.put(core)
+    with ProcessPoolExecutor(threads, forking, bind, (cores,)) as pool:
         pool.submit(int).result()  # forks before any library has started threads
         for name, prepare in cases:
             print(name, file=sys.stderr)

@@ -2,6 +2,9 @@ find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(plugins|programs|fuzz)/[^/]*$")
+if(NOT TARGET foveal_component_hdf5)
+  list(FILTER sources EXCLUDE REGEX "/hdf5_test\\.cpp$")
+endif()
 set(FOVEAL_TEST_FILES "" CACHE STRING "If set, a regular expression for the test files to build")
 if(FOVEAL_TEST_FILES)
   list(FILTER sources INCLUDE REGEX "/tests/support/|${FOVEAL_TEST_FILES}")
@@ -10,7 +13,7 @@ add_executable(foveal_tests ${sources} ${PROJECT_SOURCE_DIR}/apps/foveal/bench_d
 target_compile_options(foveal_tests PRIVATE -O1)  # compiles faster, and the naive references stay quick
 target_compile_definitions(foveal_tests PRIVATE FOVEAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(foveal_tests PRIVATE foveal GTest::gtest_main GTest::gmock nlohmann_json::nlohmann_json
-                      JPEG::JPEG PNG::PNG ZLIB::ZLIB)
+                      JPEG::JPEG PNG::PNG ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:PkgConfig::hdf5>)
 if(TARGET foveal_command)
   add_dependencies(foveal_tests foveal_command)
 endif()

@@ -67,6 +67,16 @@ void check_files(const Words& inputs, const Words& outputs) {
   }
 }
 
+// Nothing else needs the first input, so a result of its kind may take its memory, which spares faulting in
+// more.
+void offer_first_input(const Op& op, const Batches& inputs, Batches& results) {
+  Tensor memory = inputs[0][0].tensor;
+  const Tensor result = infer_outputs(op, inputs, results.size())[0][0].tensor;
+  if (result.dtype != memory.dtype || result.shape != memory.shape) return;
+  memory.layout = result.layout;
+  results[0] = {{memory}};
+}
+
 }  // namespace
 
 Exit op(const Words& words) {
@@ -113,8 +123,12 @@ Exit op(const Words& words) {
   }
 
   Batches results(outputs.size());
-  with_layout_advice(!layout.empty(),
-                     [&] { as_op(name, [&] { run_op(*request.op, context, inputs, results); }); });
+  with_layout_advice(!layout.empty(), [&] {
+    as_op(name, [&] {
+      if (request.op->runs_in_place() && !context.is_gpu()) offer_first_input(*request.op, inputs, results);
+      run_op(*request.op, context, inputs, results);
+    });
+  });
   for (std::size_t i = 0; i < results.size(); ++i) {
     write_npy_file(outputs[i], dense_in(context, Memory::host, results[i][0].tensor));
   }

@@ -1,4 +1,4 @@
-// What the JPEG and PNG codecs share.
+// What the image codecs share.
 #pragma once
 
 #include <algorithm>

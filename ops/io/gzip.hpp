@@ -2,11 +2,11 @@
 #pragma once
 
 #include <initializer_list>
-#include <memory>
+#include <optional>
+#include <vector>
 
+#include "ops/io/deflate.hpp"
 #include "ops/io/input_file.hpp"
-
-struct z_stream_s;
 
 namespace foveal {
 
@@ -16,29 +16,24 @@ class GzipInput {
   explicit GzipInput(const Source& source);
   GzipInput(const GzipInput&) = delete;
   GzipInput& operator=(const GzipInput&) = delete;
-  ~GzipInput();
 
   /// No more bytes than this can follow.
   Index most_remaining() const;
 
-  /// Reads exactly `bytes`.
-  void read(void* to, Index bytes);
+  /// As InputFile::read.
+  void read(void* to, Index bytes, const Context* team = nullptr);
   void skip(Index bytes);
 
   /// Verifies the checksum of what was read.
   void finish();
 
  private:
-  /// Gives the bytes that it made.
-  Index inflate_some(void* to, Index room);
-
   InputFile file_;
-  std::string compressed_;
-  std::unique_ptr<z_stream_s> stream_;  // null for a plain file
-  bool at_end_of_member_ = false;
+  std::vector<std::uint8_t> compressed_;
+  std::optional<Inflater> inflater_;  // none for a plain file
 };
 
-/// As write_file_atomically, compressed for speed. The header holds no name or time.
+/// As write_file_atomically, for one part or more.
 void write_gzip_atomically(const std::filesystem::path& file, std::initializer_list<std::string_view> parts);
 
 }  // namespace foveal

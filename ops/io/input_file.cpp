@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "core/error.hpp"
+#include "ops/io/lone_file.hpp"
 
 namespace foveal {
 namespace {
@@ -58,7 +59,7 @@ InputFile::InputFile(const std::filesystem::path& file)
     close(descriptor_);
     throw InputError("is {}, not a file", S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
   }
-  size_ = remaining_ = status.st_size;
+  size_ = status.st_size;
 }
 
 InputFile::InputFile(const Source& source) : InputFile(source.file) {
@@ -69,20 +70,13 @@ InputFile::InputFile(const Source& source) : InputFile(source.file) {
     throw InputError("is a link or a sparse file within its archive; pack the file itself");
   start_ = source.member->offset;
   size_ = source.member->bytes;
-  seek(0);
 }
 
 InputFile::~InputFile() { close(descriptor_); }
 
-void InputFile::seek(Index position) {
-  if (lseek(descriptor_, start_ + position, SEEK_SET) < 0)
-    throw InputError("cannot be read: {}", last_error());
-  remaining_ = size_ - position;
-}
-
-void InputFile::read(void* to, Index bytes) {
+void InputFile::read_at(Index position, char* to, Index bytes) const {
   for (Index done = 0; done < bytes;) {
-    const ssize_t count = ::read(descriptor_, static_cast<char*>(to) + done, bytes - done);
+    const ssize_t count = pread(descriptor_, to + done, bytes - done, start_ + position + done);
     if (count == 0) throw InputError("the file is cut short");
     if (count > 0) {
       done += count;
@@ -90,11 +84,30 @@ void InputFile::read(void* to, Index bytes) {
       throw InputError("cannot be read: {}", last_error());
     }
   }
-  remaining_ -= bytes;
+}
+
+void InputFile::read(void* to, Index bytes, const Context* team) {
+  if (bytes > remaining()) throw InputError("the file is cut short");
+  if (bytes == 0) return;
+  const auto read_part = [&](Index begin, Index end) {
+    read_at(position_ + begin, static_cast<char*>(to) + begin, end - begin);
+  };
+  if (bytes > std::ssize(window_)) {
+    team == nullptr ? read_part(0, bytes) : for_each_part(*team, bytes, bytes, read_part);
+  } else {
+    if (position_ < window_start_ || position_ + bytes > window_end_) {
+      const Index count = std::min(std::ssize(window_), remaining());
+      window_start_ = window_end_ = position_;
+      read_at(position_, window_.data(), count);
+      window_end_ += count;
+    }
+    std::copy_n(&window_[position_ - window_start_], bytes, static_cast<char*>(to));
+  }
+  position_ += bytes;
 }
 
 std::string InputFile::read_up_to(Index bytes) {
-  std::string text(std::min(bytes, remaining_), '\0');
+  std::string text(std::min(bytes, remaining()), '\0');
   read(text.data(), std::ssize(text));
   return text;
 }

@@ -1,6 +1,7 @@
 // A regular file or a member of an archive.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <string>
 
@@ -24,22 +25,29 @@ class InputFile {
   Index size() const { return size_; }
 
   /// Goes to a position from 0 to `size`.
-  void seek(Index position);
+  void seek(Index position) { position_ = position; }
 
   /// The bytes not yet read.
-  Index remaining() const { return remaining_; }
+  Index remaining() const { return size_ - position_; }
 
-  /// Reads exactly `bytes`.
-  void read(void* to, Index bytes);
+  /// Reads exactly `bytes`; a great many on the threads of `team`, if those are idle.
+  void read(void* to, Index bytes, const Context* team = nullptr);
 
   /// Reads `bytes`, or as many as remain.
   std::string read_up_to(Index bytes);
 
  private:
+  void read_at(Index position, char* to, Index bytes) const;
+
   int descriptor_;
   Index start_ = 0;  // of a member within its archive
   Index size_ = 0;
-  Index remaining_ = 0;
+  Index position_ = 0;
+
+  // Headers and tags are read a few bytes at a time.
+  std::array<char, 4096> window_{};
+  Index window_start_ = 0;
+  Index window_end_ = 0;
 };
 
 }  // namespace foveal

@@ -5,6 +5,7 @@
 #include "core/atomic_file.hpp"
 #include "core/counted_rows.hpp"
 #include "core/error.hpp"
+#include "ops/io/byte_order.hpp"
 #include "ops/io/host_copy.hpp"
 #include "ops/io/input_file.hpp"
 #include "ops/io/npy_header.hpp"
@@ -47,20 +48,6 @@ void check_size(const NpyHeader& header, Index available) {
   }
 }
 
-template <int width>
-void swap_bytes(std::byte* data, Index count) {
-  for (Index i = 0; i < count; ++i) {
-    for (int k = 0; k < width / 2; ++k) std::swap(data[i * width + k], data[i * width + width - 1 - k]);
-  }
-}
-
-void swap_bytes(const Tensor& tensor) {
-  const int width = size_of(tensor.dtype);
-  if (width == 2) swap_bytes<2>(tensor.as<std::byte>(), tensor.size());
-  if (width == 4) swap_bytes<4>(tensor.as<std::byte>(), tensor.size());
-  if (width == 8) swap_bytes<8>(tensor.as<std::byte>(), tensor.size());
-}
-
 }  // namespace
 
 Tensor read_npy_file(const std::filesystem::path& file, Context& context) {
@@ -72,8 +59,8 @@ Tensor read_npy_source(const Source& source, Context& context) {
   const NpyHeader header = read_header(input);
   check_size(header, input.remaining());
   Tensor tensor = Tensor::allocate(context, Memory::host, header.dtype, header.shape);
-  input.read(tensor.data, tensor.bytes());
-  if (header.big_endian) swap_bytes(tensor);
+  input.read(tensor.data, tensor.bytes(), &context);
+  if (header.big_endian) swap_bytes(tensor.data, size_of(tensor.dtype), tensor.size());
   if (!header.fortran_order || tensor.size() == 0) return tensor;
   Index stride = 1;
   for (int axis = 0; axis < tensor.rank(); ++axis) {

@@ -28,8 +28,8 @@ struct TiffStack {
   std::string unit{};                              // as plain_unit spells it, such as "um"; may be empty
 };
 
-/// Nothing is printed. Reading throws InputError, and writing std::runtime_error. All of it works on the
-/// calling thread, and on several at once.
+/// Nothing is printed. Reading throws InputError, and writing std::runtime_error. All of it works on
+/// several threads at once.
 class TiffComponent : public Component {
  public:
   /// One image, upright and HWC, in host memory from `context`.

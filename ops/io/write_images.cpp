@@ -23,8 +23,10 @@ Schema schema() {
           "keeps it, and any other gets `.png`. With `format`, the extension is `.png`, `.jpg` or `.tif`.\n\n"
           "PNG takes u8 and u16 with 1 to 4 channels (grey, grey and alpha, RGB, RGBA), and is compressed "
           "for speed. JPEG takes u8 with 1 or 3 channels, and is baseline with 4:2:0 chroma. TIFF takes any "
-          "dtype but bf16 and any number of channels, and is uncompressed. Channels are "
-          "taken to be in RGB order. No EXIF data or colour profile is "
+          "dtype but bf16 and any number of channels, and is uncompressed. A tensor does not record the "
+          "order of its channels, so after `read_images` or `color` has given BGR, "
+          "set `color: bgr` here too, or the file has red and blue exchanged. No EXIF data or colour profile "
+          "is "
           "written.",
       .inputs = {{"images", "HWC, CHW or HW"}},
       .parameters = {OutputFolder::parameter(),
@@ -37,7 +39,12 @@ Schema schema() {
                       .help = "of a JPEG, on libjpeg's scale",
                       .fallback = 95,
                       .least = 1,
-                      .most = 100}}};
+                      .most = 100},
+                     {.name = "color",
+                      .kind = Kind::word,
+                      .help = "the order of the colours that it is given",
+                      .fallback = "rgb",
+                      .words = {"rgb", "bgr"}}}};
 }
 
 void check_image(const Tensor& image) {
@@ -70,7 +77,9 @@ void check_fits_jpeg(const Tensor& image) {
 class WriteImages : public Writer {
  public:
   explicit WriteImages(const Parameters& parameters)
-      : folder_(parameters), quality_(static_cast<int>(parameters.integer("quality"))) {
+      : folder_(parameters),
+        quality_(static_cast<int>(parameters.integer("quality"))),
+        is_bgr_(parameters.text("color") == "bgr") {
     if (!parameters.has("format")) return;
     const std::string& format = parameters.text("format");
     extension_ = format == "png" ? ".png" : format.starts_with("tif") ? ".tif" : ".jpg";
@@ -83,6 +92,8 @@ class WriteImages : public Writer {
     const fs::path file = file_for(source_of(inputs[0]));
     const bool is_jpeg = has_extension(file, jpeg_extensions);
     check_image(image);
+    if (is_bgr_ && image.extent('C') > 3)
+      throw UsageError("`color: bgr` takes at most 3 channels, not {}", image.extent('C'));
     if (has_extension(file, tiff_extensions)) return tiff_component().check_fits_tiff(image);
     check_fits_png(image);
     if (is_jpeg) check_fits_jpeg(image);
@@ -99,6 +110,10 @@ class WriteImages : public Writer {
     view.layout = Layout("HWC");
     view.shape = {image.extent('H'), image.extent('W'), image.extent('C')};
     view.strides = {image.stride('H'), image.stride('W'), image.stride('C')};
+    if (is_bgr_ && view.shape[2] == 3) {
+      view.data = view.as<std::byte>() + 2 * view.strides[2] * size_of(view.dtype);
+      view.strides[2] = -view.strides[2];
+    }
     const Tensor pixels = dense_on_this_thread(Context::of(Backend::serial), view);
     const fs::path file = file_for(source_of(inputs[0]));
     if (has_extension(file, tiff_extensions)) {
@@ -119,6 +134,7 @@ class WriteImages : public Writer {
 
   OutputFolder folder_;
   int quality_;
+  bool is_bgr_;
   std::string extension_;  // empty: the input's
 };
 

@@ -18,7 +18,7 @@ struct VolumeOptions {
   Index max_voxels = Index{1} << 31;
 };
 
-/// Prints nothing, and works on the calling thread, on several at once.
+/// Prints nothing, and works on several threads at once.
 class VolumeFormat : public Component {
  public:
   /// The voxels may have any strides, and any layout with H and W. Throws InputError.

@@ -6,6 +6,7 @@
 #include "core/atomic_file.hpp"
 #include "ops/io/input_file.hpp"
 #include "ops/volume/formats.hpp"
+#include "ops/volume/hdf5_chunks.hpp"
 #include "ops/volume/hdf5_support.hpp"
 #include "ops/volume/units.hpp"
 
@@ -107,7 +108,7 @@ hid_t open_dataset(hid_t file, std::string name) {
   throw UsageError("it has no readable dataset {}; its datasets are {}", name, listed(datasets_in(file)));
 }
 
-void check_storage(hid_t dataset, Index bytes, hid_t file) {
+void check_storage(hid_t dataset, Index bytes, hsize_t file_bytes) {
   const Id creation(H5Dget_create_plist(dataset));
   const H5D_layout_t storage = H5Pget_layout(creation);
   if (storage == H5D_VIRTUAL || H5Pget_external_count(creation) > 0)
@@ -122,8 +123,6 @@ void check_storage(hid_t dataset, Index bytes, hid_t file) {
   }
   // Chunks, and a dataset that was never written, may rightly take less room than their values.
   const auto stored = static_cast<Index>(H5Dget_storage_size(dataset));
-  hsize_t file_bytes = 0;
-  checked(H5Fget_filesize(file, &file_bytes));
   if (storage != H5D_CHUNKED && stored != 0 && (stored < bytes || std::cmp_less(file_bytes, bytes)))
     throw InputError("the file is cut short: it cannot hold the dataset's {} bytes", bytes);
 }
@@ -202,7 +201,8 @@ void record(const Placement& placement, const Layout& layout, hid_t dataset) {
   write_numbers(dataset, "affine", {4, 4}, numbers.data());
 }
 
-void add_dataset(hid_t file, const std::string& name, const Tensor& voxels, const Placement& placement) {
+// Gives the place of its values in the file. Only the first of them is written.
+haddr_t add_dataset(hid_t file, const std::string& name, const Tensor& voxels, const Placement& placement) {
   const Id linking(H5Pcreate(H5P_LINK_CREATE));
   checked(H5Pset_create_intermediate_group(linking, 1));
   const Id creation(H5Pcreate(H5P_DATASET_CREATE));
@@ -213,23 +213,88 @@ void add_dataset(hid_t file, const std::string& name, const Tensor& voxels, cons
   const Id dataset(H5Dcreate2(file, name.c_str(), type, space, linking, creation, H5P_DEFAULT));
   write_text(dataset, "layout", voxels.layout.letters());
   record(placement, voxels.layout, dataset);
-  checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, voxels.data));
+  const std::vector<hsize_t> first(shape.size());
+  checked(H5Sselect_elements(space, H5S_SELECT_SET, 1, first.data()));
+  checked(H5Dwrite(dataset, type, Id(H5Screate(H5S_SCALAR)), space, H5P_DEFAULT, voxels.data));
+  return H5Dget_offset(dataset);
 }
 
+// A file but for its dataset's values, which belong at `start`.
+struct Frame {
+  std::string image;
+  std::size_t start = 0;
+};
+
 // It is made in memory, so that the lock is not held while the disk is slow, and HDF5 never meets a full one,
-// after which it cannot close the file.
-std::string file_image(const std::string& dataset, const Tensor& voxels, const Placement& placement) {
-  constexpr std::size_t increment = 64 << 10;
+// after which it cannot close the file. The values come last, so HDF5 takes no memory for them.
+Frame frame_for(const std::string& dataset, const Tensor& voxels, const Placement& placement) {
+  Frame frame;
+  H5FD_file_image_callbacks_t memory{};
+  memory.image_realloc = [](void*, std::size_t bytes, H5FD_file_image_op_t, void* image) -> void* {
+    try {
+      static_cast<std::string*>(image)->resize(bytes);
+      return static_cast<std::string*>(image)->data();
+    } catch (const std::bad_alloc&) {
+      return nullptr;  // an exception may not pass through C
+    }
+  };
+  memory.image_free = [](void*, H5FD_file_image_op_t, void*) -> herr_t { return 0; };
+  memory.udata_copy = [](void* image) { return image; };
+  memory.udata_free = [](void*) -> herr_t { return 0; };
+  memory.udata = &frame.image;
+  {
+    const Session session;
+    const Id access(H5Pcreate(H5P_FILE_ACCESS));
+    checked(H5Pset_fapl_core(access, 1, false));
+    checked(H5Pset_file_image_callbacks(access, &memory));
+    // HDF5 first tries to open a file of this name, which cannot exist.
+    const Id file(H5Fcreate("/dev/null/image", H5F_ACC_TRUNC, H5P_DEFAULT, access));
+    frame.start = add_dataset(file, dataset, voxels, placement);
+  }
+  if (frame.start >= frame.image.size()) throw InputError("HDF5 did not complete the file");
+  return frame;
+}
+
+// All that needs no help from HDF5 is left for when its lock is free again.
+struct Opened {
+  Volume volume;
+  bool is_u64 = false;
+  haddr_t start = HADDR_UNDEF;  // of plain values that are yet to be read
+  std::optional<DeflatedChunks> chunks{};
+};
+
+Opened read_locked(const Source& source, const VolumeOptions& options, Context& context) {
   const Session session;
-  const Id access(H5Pcreate(H5P_FILE_ACCESS));
-  checked(H5Pset_fapl_core(access, increment, false));
-  // HDF5 first tries to open a file of this name, which cannot exist.
-  const Id file(H5Fcreate("/dev/null/image", H5F_ACC_TRUNC, H5P_DEFAULT, access));
-  add_dataset(file, dataset, voxels, placement);
-  checked(H5Fflush(file, H5F_SCOPE_LOCAL));
-  std::string image(checked(H5Fget_file_image(file, nullptr, 0)), '\0');
-  checked(H5Fget_file_image(file, image.data(), image.size()));
-  return image;
+  const Id file(open_file(source));
+  const Id dataset(open_dataset(file, options.dataset));
+  const Id type(H5Dget_type(dataset));
+  const DType dtype = dtype_for(type);
+  const Dims shape = shape_of(dataset);
+  const Layout layout = layout_of(dataset, shape, options.layout);
+  check_voxel_count(shape, options.max_voxels);
+  const auto stored_bytes = static_cast<Index>(H5Tget_size(type));
+  hsize_t file_bytes = 0;
+  checked(H5Fget_filesize(file, &file_bytes));
+  check_storage(dataset, shape.product() * stored_bytes, file_bytes);
+
+  const Tensor voxels = Tensor::allocate(context, Memory::host, dtype, shape, layout);
+  // Converted, the largest would saturate unnoticed.
+  Opened opened{{voxels, placement_of(dataset, layout)},
+                dtype == DType::i64 && stored_bytes == 8 && H5Tget_sign(type) == H5T_SGN_NONE};
+  const Id wanted(opened.is_u64 ? H5Tcopy(H5T_NATIVE_UINT64) : type_for(dtype));
+  H5D_space_status_t status{};
+  checked(H5Dget_space_status(dataset, &status));
+  if (H5Tequal(type, wanted) > 0 && status != H5D_SPACE_STATUS_NOT_ALLOCATED) {
+    opened.start = H5Dget_offset(dataset);
+    if (opened.start == HADDR_UNDEF)
+      opened.chunks = DeflatedChunks::read(dataset, voxels, static_cast<Index>(file_bytes));
+    if (opened.start < file_bytes || opened.chunks) return opened;
+    opened.start = HADDR_UNDEF;
+  }
+  // HDF5 leaves alone what was never written, if the dataset has no fill value.
+  if (status != H5D_SPACE_STATUS_ALLOCATED) std::fill_n(voxels.as<char>(), voxels.bytes(), 0);
+  checked(H5Dread(dataset, wanted, H5S_ALL, H5S_ALL, H5P_DEFAULT, voxels.data));
+  return opened;
 }
 
 class Hdf5 : public VolumeFormat {
@@ -239,35 +304,26 @@ class Hdf5 : public VolumeFormat {
   }
 
   Volume read(const Source& source, const VolumeOptions& options, Context& context) const override {
-    const Session session;
-    const Id file(open_file(source));
-    const Id dataset(open_dataset(file, options.dataset));
-    const Id type(H5Dget_type(dataset));
-    const DType dtype = dtype_for(type);
-    const Dims shape = shape_of(dataset);
-    const Layout layout = layout_of(dataset, shape, options.layout);
-    check_voxel_count(shape, options.max_voxels);
-    const auto stored_bytes = static_cast<Index>(H5Tget_size(type));
-    check_storage(dataset, shape.product() * stored_bytes, file);
-
-    const Tensor voxels = Tensor::allocate(context, Memory::host, dtype, shape, layout);
-    // HDF5 leaves alone what was never written, if the dataset has no fill value.
-    H5D_space_status_t status{};
-    checked(H5Dget_space_status(dataset, &status));
-    if (status != H5D_SPACE_STATUS_ALLOCATED) std::fill_n(voxels.as<char>(), voxels.bytes(), 0);
-    // Converted, the largest would saturate unnoticed.
-    const bool is_u64 = dtype == DType::i64 && stored_bytes == 8 && H5Tget_sign(type) == H5T_SGN_NONE;
-    const Id wanted(is_u64 ? H5Tcopy(H5T_NATIVE_UINT64) : type_for(dtype));
-    checked(H5Dread(dataset, wanted, H5S_ALL, H5S_ALL, H5P_DEFAULT, voxels.data));
-    if (is_u64) check_fits_i64(voxels);
-    return {voxels, placement_of(dataset, layout)};
+    const Opened opened = read_locked(source, options, context);
+    const Tensor& voxels = opened.volume.voxels;
+    if (opened.chunks) opened.chunks->inflate(voxels, context);
+    if (opened.start != HADDR_UNDEF) {
+      InputFile file(source);
+      file.seek(static_cast<Index>(opened.start));
+      file.read(voxels.data, voxels.bytes(), &context);
+    }
+    if (opened.is_u64) check_fits_i64(voxels);
+    return opened.volume;
   }
 
   void write(const std::filesystem::path& file, const Volume& volume,
              const std::string& dataset) const override {
     const Tensor voxels = volume.voxels.dtype == DType::bf16 ? widened_to_f32(volume.voxels) : volume.voxels;
     try {
-      write_file_atomically(file, {file_image(dataset, voxels, volume.placement)});
+      const auto [image, start] = frame_for(dataset, voxels, volume.placement);
+      const std::string_view values(voxels.as<char>(), voxels.bytes());
+      write_file_atomically(file, {image.substr(0, start), values,
+                                   image.substr(std::min(start + values.size(), image.size()))});
     } catch (const InputError& error) {
       throw std::runtime_error(fmt::format("cannot write {}: {}", file.string(), error.what()));
     }

@@ -3,6 +3,8 @@
 
 #include <hdf5.h>
 
+#include <array>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <string>

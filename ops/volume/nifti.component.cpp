@@ -7,6 +7,7 @@
 
 #include "core/atomic_file.hpp"
 #include "core/error.hpp"
+#include "ops/io/byte_order.hpp"
 #include "ops/io/gzip.hpp"
 #include "ops/io/host_copy.hpp"
 #include "ops/io/list_sources.hpp"
@@ -184,10 +185,9 @@ Volume read_rest(GzipInput& file, std::int32_t size, Index max_voxels, Context& 
   voxels = Tensor::allocate(is_final ? context : Context::of(Backend::serial), Memory::host, voxels.dtype,
                             voxels.shape, voxels.layout);
   file.skip(static_cast<Index>(start) - header_bytes);
-  file.read(voxels.data, voxels.bytes());
+  file.read(voxels.data, voxels.bytes(), &context);
   file.finish();
-  if (swapped && size_of(voxels.dtype) > 1)
-    nifti_swap_Nbytes(voxels.size(), size_of(voxels.dtype), voxels.data);
+  if (swapped) swap_bytes(voxels.data, size_of(voxels.dtype), voxels.size());
   if (code == DT_UINT64) check_fits_i64(voxels);
   if (code == DT_UINT32)
     voxels = converted<std::uint32_t, std::int64_t>(voxels, DType::i64, context, std::identity());

@@ -1,7 +1,7 @@
 #include "ops/io/tiff/decoder.hpp"
 
 #include "ops/io/codec_support.hpp"
-#include "ops/io/tiff/checksum.hpp"
+#include "ops/io/tiff/deflated.hpp"
 
 namespace foveal::tiff {
 namespace {
@@ -183,18 +183,11 @@ void Decoder::decode_plane(Index piece, Index rows, std::uint8_t* to) {
   const bool is_left_out = is_tiled_ && TIFFGetStrileByteCount(file_.get(), piece) == 0;
   if (is_left_out || !strict_) std::memset(to, 0, bytes);
   if (is_left_out) return;
-  if (!is_tiled_ && is_deflated(file_) && rows < file_.tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP, 0)) {
-    // A last strip may be padded, and libdeflate would then leave the end of the buffer unwritten.
-    TIFFSetField(file_.get(), TIFFTAG_DEFLATE_SUBCODEC, DEFLATE_SUBCODEC_ZLIB);
-  }
+  if (is_deflated(file_)) return read_deflated(file_, piece, {to, to + bytes}, row_bytes_, strict_);
   file_.messages().clear();
   const Index decoded =
       (is_tiled_ ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(file_.get(), piece, to, bytes);
-  if (!strict_) return;
-  if (has_failed(decoded == bytes)) file_.fail();
-  if (!passes_checksum(file_, piece, {to, to + bytes}, row_bytes_))
-    throw InputError("the TIFF is damaged: {} {} fails its checksum", is_tiled_ ? "tile" : "strip",
-                     piece + 1);
+  if (strict_ && has_failed(decoded == bytes)) file_.fail();
 }
 
 void Decoder::decode_as_rgb(const Window& window, const Tensor& to) {
@@ -271,8 +264,31 @@ void Decoder::decode(Index chunk, const Tensor& to) {
   }
 }
 
-void Decoder::decode_all(const Tensor& to) {
-  for (Index chunk = 0; chunk < chunk_count(); ++chunk) decode(chunk, window_of(to, window_of_chunk(chunk)));
+// Whether the strips hold the very values, end to end.
+bool Decoder::is_one_run(Index begin, Index end) const {
+  if (!strict_ || is_tiled_ || needs_conversion_to_rgb_ || planes_ != 1 ||
+      bits_ != 8 * size_of(sample_dtype_) || !colors_.changes_nothing() ||
+      file_.tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE ||
+      file_.tag<std::uint16_t>(TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) != FILLORDER_MSB2LSB)
+    return false;
+  std::uint64_t next = TIFFGetStrileOffset(file_.get(), begin);
+  for (Index strip = begin; strip < end; ++strip) {
+    const auto bytes = static_cast<std::uint64_t>(window_of_chunk(strip).height * row_bytes_);
+    if (TIFFGetStrileOffset(file_.get(), strip) != next || TIFFGetStrileByteCount(file_.get(), strip) < bytes)
+      return false;
+    next += bytes;
+  }
+  return true;
+}
+
+void Decoder::decode_range(Index begin, Index end, const Tensor& to) {
+  if (is_one_run(begin, end)) {
+    const Index y = begin * chunk_height_;
+    const Window rows{y, 0, std::min(end * chunk_height_, image_.shape[0]) - y, image_.shape[1]};
+    return file_.read_values(static_cast<Index>(TIFFGetStrileOffset(file_.get(), begin)),
+                             window_of(to, rows));
+  }
+  for (Index chunk = begin; chunk < end; ++chunk) decode(chunk, window_of(to, window_of_chunk(chunk)));
 }
 
 }  // namespace foveal::tiff

@@ -37,11 +37,12 @@ class Decoder {
   /// `to` is a view of the chunk's size, whose rows are dense.
   void decode(Index chunk, const Tensor& to);
 
-  /// `to` is dense, and as `image` describes it.
-  void decode_all(const Tensor& to);
+  /// Puts these chunks in their places. `to` is dense, and as `image` describes it.
+  void decode_range(Index begin, Index end, const Tensor& to);
 
  private:
   Samples read_sample_tags(Values values);
+  bool is_one_run(Index begin, Index end) const;
   void decode_plane(Index piece, Index rows, std::uint8_t* to);
   void decode_as_rgb(const Window& window, const Tensor& to);
   void unpack_row(const std::uint8_t* from, Index count, std::uint8_t* to, Index stride) const;

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "core/error.hpp"
+#include "ops/io/byte_order.hpp"
 
 namespace foveal::tiff {
 
@@ -44,6 +45,12 @@ File::File(const Source& source) : input_(source) {
 void File::go_to(std::uint64_t page_offset) {
   messages_.clear();
   if (TIFFSetSubDirectory(get(), page_offset) == 0 || page_offset == 0) fail();
+}
+
+void File::read_values(Index offset, const Tensor& to) {
+  input_.seek(offset);
+  input_.read(to.data, to.bytes());
+  if (TIFFIsByteSwapped(get()) != 0) swap_bytes(to.data, size_of(to.dtype), to.size());
 }
 
 void File::fail() const {

@@ -49,6 +49,9 @@ class File {
 
   void go_to(std::uint64_t page_offset);
 
+  /// Fills a dense tensor with the uncompressed values from `offset` on.
+  void read_values(Index offset, const Tensor& to);
+
   /// Throws what libtiff last complained of.
   [[noreturn]] void fail() const;
 

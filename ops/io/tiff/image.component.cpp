@@ -5,6 +5,7 @@
 #include "ops/io/codec_support.hpp"
 #include "ops/io/exif.hpp"
 #include "ops/io/host_copy.hpp"
+#include "ops/io/lone_file.hpp"
 #include "ops/io/tiff/decoder.hpp"
 #include "ops/io/tiff/pages.hpp"
 #include "ops/io/tiff/parts.hpp"
@@ -37,6 +38,20 @@ void copy_overlap(const Tensor& from, const Window& has, const Tensor& to, const
                 row_of(from, y - has.y) + (left - has.x) * pixel, (right - left) * pixel);
   }
 }
+
+// A page that is open already, for a further thread, since libtiff serves one thread a handle.
+struct Worker {
+  Worker(const Source& source, std::uint64_t page_offset, const DecodeOptions& options, const Decoder& open)
+      : file(source), page(file, page_offset, options, Values::shown) {
+    if (page.image().shape != open.image().shape || page.image().dtype != open.image().dtype ||
+        page.window_of_chunk(0) != open.window_of_chunk(0)) {
+      throw InputError("changed while it was read");
+    }
+  }
+
+  File file;
+  Decoder page;
+};
 
 class Regions : public RegionReader {
  public:
@@ -72,21 +87,6 @@ class Regions : public RegionReader {
     Index last_call = 0;
   };
 
-  // libtiff serves one thread a handle.
-  struct Worker {
-    explicit Worker(const Regions& image)
-        : file(image.source_), page(file, image.page_offset_, image.options_, Values::shown) {
-      if (page.image().shape != image.page_.image().shape ||
-          page.image().dtype != image.page_.image().dtype ||
-          page.window_of_chunk(0) != image.page_.window_of_chunk(0)) {
-        throw InputError("changed while it was read");
-      }
-    }
-
-    File file;
-    Decoder page;
-  };
-
   // Gives the chunks that are yet to be decoded.
   PooledVector<Index> make_room_for(std::span<const Window> windows) {
     ++calls_;
@@ -118,7 +118,7 @@ class Regions : public RegionReader {
       worker = std::move(idle_.back());
       idle_.pop_back();
     }
-    if (!worker) worker = std::make_unique<Worker>(*this);
+    if (!worker) worker = std::make_unique<Worker>(source_, page_offset_, options_, page_);
     Tensor& pixels = chunks_.at(number).pixels;
     pixels = allocate_like(Context::of(Backend::serial), pixels);
     worker->page.decode(number, pixels);
@@ -156,11 +156,15 @@ class Regions : public RegionReader {
 Tensor read_image(const Source& source, const TiffChoice& choice, const DecodeOptions& options,
                   Context& context) {
   File file(source);
-  Decoder page(file, choose_page(file, choice, options.strict), options, Values::shown);
+  const std::uint64_t offset = choose_page(file, choice, options.strict);
+  Decoder page(file, offset, options, Values::shown);
   check_size(page.image(), "the image", options.max_pixels);
   page.check_complete();
   const Tensor stored = allocate_like(context, page.image());
-  page.decode_all(stored);
+  for_each_part(context, page.chunk_count(), stored.bytes(), [&](Index begin, Index end) {
+    if (begin == 0) return page.decode_range(begin, end, stored);
+    Worker(source, offset, options, page).page.decode_range(begin, end, stored);
+  });
   return dense_on_this_thread(context, upright_view(stored, page.orientation()));
 }
 

@@ -1,6 +1,7 @@
 // Reads all pages of a file as one volume.
 #include "backends/strided_copy.hpp"
 #include "core/error.hpp"
+#include "ops/io/lone_file.hpp"
 #include "ops/io/tiff/decoder.hpp"
 #include "ops/io/tiff/hyperstack.hpp"
 #include "ops/io/tiff/pages.hpp"
@@ -92,15 +93,6 @@ Index start_of_unlisted(File& file, const Tensor& page, Index pages, Index liste
   return static_cast<Index>(start);
 }
 
-void read_unlisted(File& file, Index offset, const Tensor& to) {
-  file.bytes().seek(offset);
-  file.bytes().read(to.data, to.bytes());
-  if (TIFFIsByteSwapped(file.get()) == 0) return;
-  if (size_of(to.dtype) == 2) TIFFSwabArrayOfShort(to.as<std::uint16_t>(), to.size());
-  if (size_of(to.dtype) == 4) TIFFSwabArrayOfLong(to.as<std::uint32_t>(), to.size());
-  if (size_of(to.dtype) == 8) TIFFSwabArrayOfLong8(to.as<std::uint64_t>(), to.size());
-}
-
 }  // namespace
 
 TiffStack read_stack(const Source& source, Index max_values, Context& context) {
@@ -119,10 +111,10 @@ TiffStack read_stack(const Source& source, Index max_values, Context& context) {
                      pages, first.height, first.width, first.samples, max_values);
   }
   const DecodeOptions options{.max_pixels = max_values};
-  const auto open_page = [&](Index number) {
-    return Decoder(file, pictures[number].page.offset, options, Values::stored);
+  const auto open_page = [&](File& own, Index number) {
+    return Decoder(own, pictures[number].page.offset, options, Values::stored);
   };
-  const Tensor page = open_page(0).image();
+  const Tensor page = open_page(file, 0).image();
   const Index start = pages > listed ? start_of_unlisted(file, page, pages, listed) : 0;
   check_page_count(described, pages);
   // An array with other axes than a page's is first read in the file's own order.
@@ -137,9 +129,8 @@ TiffStack read_stack(const Source& source, Index max_values, Context& context) {
   const Tensor voxels =
       allocate_voxels(as_stored ? serial : context, page.dtype, pages / depth * samples, depth, area);
 
-  Tensor pixels =
-      samples == 1 ? page : Tensor::allocate(serial, Memory::host, page.dtype, page.shape, page.layout);
-  for (Index number = 0; number < pages; ++number) {
+  // `pixels` is room for a page, or only describes one if that needs no taking apart.
+  const auto read_page = [&](File& own, Index number, Tensor pixels) {
     const auto plane = [&](Index sample) {
       const Index channel = place_along('C', axes, number) * samples + sample;
       return voxels.as<std::byte>() +
@@ -147,22 +138,29 @@ TiffStack read_stack(const Source& source, Index max_values, Context& context) {
     };
     if (samples == 1) pixels.data = plane(0);
     if (pages > listed) {
-      read_unlisted(file, start + number * page.bytes(), pixels);
+      own.read_values(start + number * page.bytes(), pixels);
     } else {
-      Decoder decoder = open_page(number);
+      Decoder decoder = open_page(own, number);
       if (decoder.image().dtype != page.dtype || decoder.image().shape != page.shape) {
         throw InputError("is no volume: its pages 0 and {} differ in dtype or channels, {} and {}", number,
                          to_string(page), to_string(decoder.image()));
       }
       decoder.check_complete();
-      decoder.decode_all(pixels);
+      decoder.decode_range(0, decoder.chunk_count(), pixels);
     }
     for (Index sample = 0; samples > 1 && sample < samples; ++sample) {
       const StridedCopy copy{plane(sample), pixels.as<std::byte>() + sample * size_of(page.dtype), area,
                              Dims{area[1] * samples, samples}};
       copy_strided(serial, "foveal::rearrange", size_of(page.dtype), {&copy, 1});
     }
-  }
+  };
+  for_each_part(context, pages, voxels.bytes(), [&](Index begin, Index end) {
+    std::optional<File> further;  // libtiff serves one thread a handle
+    File& own = begin == 0 ? file : further.emplace(source);
+    const Tensor pixels =
+        samples == 1 ? page : Tensor::allocate(serial, Memory::host, page.dtype, page.shape, page.layout);
+    for (Index number = begin; number < end; ++number) read_page(own, number, pixels);
+  });
   if (as_stored) return {rearranged(voxels, settled_axes(described.array, 1), context)};
   TiffStack stack{voxels, described.spacing, described.unit};
   // Where D is time, a spacing along Z is not its own.

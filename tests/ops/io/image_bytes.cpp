@@ -87,17 +87,34 @@ std::string png_chunk(const std::string& type, const std::string& content) {
   return number(content.size(), 4) + body + number(crc32(0, bytes_of(body), body.size()), 4);
 }
 
+std::string zlib_stream(const std::string& content, int level, bool as_gzip) {
+  z_stream stream{};
+  deflateInit2(&stream, level, Z_DEFLATED, MAX_WBITS + (as_gzip ? 16 : 0), 8, Z_DEFAULT_STRATEGY);
+  std::array<Bytef, 6> text{"field"};
+  gz_header header{};
+  header.extra = header.name = header.comment = text.data();
+  header.extra_len = text.size();
+  if (as_gzip) deflateSetHeader(&stream, &header);
+  std::string deflated(deflateBound(&stream, content.size()), '\0');
+  stream.next_in = const_cast<Bytef*>(bytes_of(content));
+  stream.avail_in = content.size();
+  stream.next_out = reinterpret_cast<Bytef*>(deflated.data());
+  stream.avail_out = deflated.size();
+  deflate(&stream, Z_FINISH);
+  deflated.resize(stream.total_out);
+  deflateEnd(&stream);
+  return deflated;
+}
+
+std::string png_start(Index height, Index width, int depth, int color_type) {
+  return "\x89PNG\r\n\x1a\n" + png_chunk("IHDR", number(width, 4) + number(height, 4) + number(depth, 1) +
+                                                     number(color_type, 1) + number(0, 3));
+}
+
 std::string png_bytes(const Tensor& samples, int depth, int color_type, const std::string& before,
                       const std::string& after) {
-  const std::string rows = packed_rows(samples, depth);
-  uLongf size = compressBound(rows.size());
-  std::string deflated(size, '\0');
-  compress(reinterpret_cast<Bytef*>(deflated.data()), &size, bytes_of(rows), rows.size());
-  deflated.resize(size);
-  const std::string header = number(samples.shape[1], 4) + number(samples.shape[0], 4) + number(depth, 1) +
-                             number(color_type, 1) + number(0, 3);
-  return "\x89PNG\r\n\x1a\n" + png_chunk("IHDR", header) + before + png_chunk("IDAT", deflated) + after +
-         png_chunk("IEND", "");
+  return png_start(samples.shape[0], samples.shape[1], depth, color_type) + before +
+         png_chunk("IDAT", zlib_stream(packed_rows(samples, depth), 6)) + after + png_chunk("IEND", "");
 }
 
 }  // namespace foveal::test

@@ -18,6 +18,12 @@ std::string with_app1(const std::string& jpeg, const std::string& content);
 /// A TIFF structure with just this tag.
 std::string orientation_tags(int orientation, bool big_endian = true);
 
+/// A gzip header has an extra field, a name and a comment.
+std::string zlib_stream(const std::string& content, int level, bool as_gzip = false);
+
+/// The signature and IHDR.
+std::string png_start(Index height, Index width, int depth, int color_type);
+
 std::string png_chunk(const std::string& type, const std::string& content);
 
 /// From HWC samples, which are packed at `depth` bits. `before` and `after` are chunks around the pixels.

@@ -1,11 +1,10 @@
-// TIFF files, made byte by byte. tests/peers/compare_tiff.py covers the compressions.
+// TIFF files, made byte by byte. tests/peers/compare_tiff.py covers the other compressions.
 #include "ops/io/tiff.hpp"
-
-#include <zlib.h>
 
 #include <map>
 
 #include "ops/io/exif.hpp"
+#include "tests/ops/io/image_bytes.hpp"
 #include "tests/ops/io/steps.hpp"
 
 namespace foveal::test {
@@ -27,11 +26,13 @@ enum Tag : std::uint16_t {
   strip_rows = 278,
   strip_bytes = 279,
   planar = 284,
+  predictor = 317,
   palette = 320,
   tile_columns = 322,
   tile_rows = 323,
   tile_offsets = 324,
-  tile_bytes = 325
+  tile_bytes = 325,
+  sample_format = 339
 };
 
 struct Page {
@@ -318,14 +319,30 @@ TEST_F(TiffFiles, AreRefusedBeforeAllocationIfTooLargeOrCutShort) {
     EXPECT_THROW(stack_of(whole.substr(0, size)), InputError) << size;
 }
 
-TEST_F(TiffFiles, MayPadDeflateDataButNotDamageIt) {
-  const auto deflated = [](const std::string& bytes, int level = 0) {
-    std::string stream(100, '\0');
-    uLongf size = stream.size();
-    compress2(reinterpret_cast<Bytef*>(stream.data()), &size, reinterpret_cast<const Bytef*>(bytes.data()),
-              bytes.size(), level);
-    return stream.substr(0, size);
+TEST_F(TiffFiles, UndoThePredictorsOfDeflate) {
+  using namespace std::string_literals;
+  const auto values = [&](Index width, Index channels, Index depth, Index kind_of_predictor,
+                          const std::string& bytes) {
+    Page page = grey_page(2, width, 0,
+                          {{compression, {8}},
+                           {samples, {channels}},
+                           {bits, {depth}},
+                           {predictor, {kind_of_predictor}},
+                           {sample_format, {kind_of_predictor == 3 ? 3 : 1}}});
+    page.chunks = {zlib_stream(bytes + bytes, 6)};
+    const std::vector<double> both = values_of(read(tiff_bytes({page}), {{"color", "unchanged"}}));
+    EXPECT_TRUE(std::equal(both.begin() + width * channels, both.end(), both.begin()));
+    return std::vector(both.begin(), both.begin() + width * channels);
   };
+  EXPECT_THAT(values(3, 2, 8, 2, "\1\2\3\4\xFF\0"s), ElementsAre(1, 2, 4, 6, 3, 6));
+  EXPECT_THAT(values(3, 1, 16, 2, "\xFF\0\1\0\xFE\xFF"s), ElementsAre(255, 256, 254));
+  // 1 and -2.5 are 3F800000 and C0200000: their first bytes, their second ones and so on, as differences.
+  EXPECT_THAT(values(2, 1, 32, 3, "\x3F\x81\xC0\xA0\xE0\0\0\0"s), ElementsAre(1, -2.5));
+  EXPECT_THAT([&] { values(2, 1, 4, 2, "a"); }, is_unreadable("predictor"));
+}
+
+TEST_F(TiffFiles, MayPadDeflateDataButNotDamageIt) {
+  const auto deflated = [](const std::string& bytes, int level = 0) { return zlib_stream(bytes, level); };
   Page page = grey_page(3, 1, 0, {{compression, {8}}, {strip_rows, {2}}});
   page.chunks = {deflated("ab") + "padding", deflated("c")};
   EXPECT_THAT(values_of(read(tiff_bytes({page}), {{"color", "gray"}})), ElementsAre(97, 98, 99));

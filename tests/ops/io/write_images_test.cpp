@@ -53,6 +53,17 @@ TEST_F(WriteImages, WritesJpegAtTheQualityAskedFor) {
   }
 }
 
+TEST_F(WriteImages, TakesChannelsAsRgbUnlessToldOfBgr) {
+  const Tensor red = tensor_of(DType::u8, {1, 1, 3}, {200, 30, 10}, "HWC");
+  const Tensor bgr = call("color", {red}, {{"to", "bgr"}}, {.backend = Backend::serial})[0];
+  const Tensor planes = tensor_of(DType::u8, {3, 1, 1}, values_of(bgr), "CHW");
+  EXPECT_TRUE(is_close(read_image(write(bgr, "as_given.png")), bgr));
+  EXPECT_TRUE(is_close(read_image(write(bgr, "a.png", {{"color", "bgr"}})), red));
+  EXPECT_TRUE(is_close(read_image(write(planes, "a.jpg", {{"color", "bgr"}})), red, 0, 2));
+  EXPECT_THAT([&] { write(blank(DType::u8, {2, 2, 4}), "a.png", {{"color", "bgr"}}); },
+              is_refused("at most 3"));
+}
+
 TEST_F(WriteImages, TakesTheInputsFormatUnlessGivenOne) {
   const auto expect = [&](const std::string& name, const Arguments& arguments, const char* file, char start) {
     EXPECT_EQ(write(blank(DType::u8, {2, 2, 3}), name, arguments), folder / file);
