@@ -1,7 +1,7 @@
 """Checks the floors of bench/ against the pixels that Foveal's results really depend on.
 
-For cases that the sweep draws, a spike is put on each slice, row and column of the input in turn. The floor must
-count exactly those that change the result.
+For cases that the sweep draws, a spike is put on each slice, row and column of the input in turn. The floor
+must count exactly those that change the result.
 """
 
 import random
