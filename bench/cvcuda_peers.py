@@ -40,10 +40,10 @@ def buffer(x: Any) -> Any:
     return SimpleNamespace(owner=x, __cuda_array_interface__=interface)
 
 
-def tensor(x: Any) -> Any:
-    """Of a `canonical` view."""
+def tensor(x: Any, planar: bool = False) -> Any:
+    """Of a `canonical` view. One channel counts as interleaved, unless the other operand is `planar`."""
     axes = "DHW"[5 - x.ndim :]
-    if x.shape[1] == 1 or x.stride(1) == 1:
+    if not planar and (x.shape[1] == 1 or x.stride(1) == 1):
         return cvcuda.as_tensor(buffer(x.movedim(1, -1)), f"N{axes}C")
     return cvcuda.as_tensor(buffer(x), f"NC{axes}")
 
@@ -84,7 +84,8 @@ class Steps(Stages):
         if together:
             return self.add(function, image_batch(self.arrays), image_batch(old), *arguments, **options)
         for x, y in zip(old, self.arrays, strict=True):
-            self.add(function, tensor(y), tensor(x), *arguments, **options)
+            planar = x.shape[1] > y.shape[1] and not self.interleaved
+            self.add(function, tensor(y, planar), tensor(x), *arguments, **options)
 
     def resize(self, stage: list[Any]) -> None:
         action = stage[0]
