@@ -23,7 +23,7 @@ from draws import FAMILIES, NOT_DRAWN, drawn, total_bytes
 from peers import Peers
 from rows import Result, Row, load_results, repeats, save_results
 
-COMPARED_BYTES = 2**20
+COMPARED_BYTES = 2**22
 SECONDS_A_FORM = 0.02
 
 # For the CPU, whose check runs the slow emulated kernels, and for the GPU.
