@@ -1,6 +1,7 @@
 // Vectorised moves and conversions of runs of values on the host.
 #pragma once
 
+#include <bit>
 #include <cstring>
 
 #include "backends/number.hpp"
@@ -30,9 +31,12 @@ template <class Real, class T>
 void narrow_line(const Real* __restrict from, T* __restrict to, Index count) {
   for (Index i = 0; i < count; ++i) to[i] = narrow<T>(from[i]);
 }
-void narrow_line(const float* from, Half* to, Index count);
+template <class T>
+  requires(sizeof(T) <= 2)
+void narrow_line(const float* from, T* to, Index count);
 
-/// to[column * to_pitch + row] = from[row * from_pitch + column], for elements of 1, 2, 4 or 8 bytes.
+/// to[column * to_pitch + row] = from[row * from_pitch + column], for elements of 1, 2, 4 or 8 bytes. Pitches
+/// may be negative. It is quick for few columns too if `from` is dense, and for few rows if `to` is.
 void transpose_bytes(int element_bytes, const void* from, Index from_pitch, void* to, Index to_pitch,
                      Index rows, Index columns);
 
@@ -76,29 +80,26 @@ class LineWriter {
   /// Copies any number of bytes to the output.
   void append(const void* from, Index bytes);
 
-  /// Whether `generate` takes so many bytes.
-  bool can_generate(Index bytes) const { return past_cache_ && bytes >= line_bytes; }
-
-  /// Writes `count` values without gathering them first, but for the lines at both ends. `put(i, to,
-  /// streams)` stores one line's worth of them from the i-th on; if `streams` is true, `to` is aligned to a
-  /// line.
-  template <class T, class Put>
-  void generate(Index count, const Put& put) {
-    constexpr Index line = line_bytes / sizeof(T);
-    Index done = (-end_ & (line_bytes - 1)) / Index{sizeof(T)};
-    if (done > 0) {
-      put(0, piece<T>(), std::false_type());
-      advance(done * Index{sizeof(T)});
+  /// Past the cache, writes at least a line of values without gathering them first, but for the lines at both
+  /// ends. `put(first, end, to, streams)` stores whole lines' worth of them; if `streams` is true, `to` is
+  /// aligned to a line.
+  template <class Put>
+  void generate(Index count, int value_bytes, const Put& put) {
+    const int shift = std::countr_zero(static_cast<unsigned>(value_bytes));
+    const Index line = line_bytes >> shift;
+    const Index head = (-end_ & (line_bytes - 1)) >> shift;
+    if (head > 0) {
+      put(0, line, piece<std::byte>(), false);
+      advance(head << shift);
     }
     if (end_ > 0) drain();
-    T* to = reinterpret_cast<T*>(to_);
-    for (; done + line <= count; done += line, to += line) put(done, to, std::true_type());
-    to_ = reinterpret_cast<std::byte*>(to);
+    const Index done = head + ((count - head) & -line);
+    put(head, done, to_, true);
+    to_ += (done - head) << shift;
     if (done == count) return;
-    T last[2 * line]{};
-    put(count - line, last, std::false_type());
-    std::memcpy(staged_, last + line - (count - done), line_bytes);
-    advance((count - done) * Index{sizeof(T)});
+    put(count - line, count, staged_ + line_bytes, false);
+    std::memmove(staged_, staged_ + 2 * line_bytes - ((count - done) << shift), line_bytes);
+    advance((count - done) << shift);
   }
 
   /// Goes on at another place.

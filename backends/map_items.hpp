@@ -39,11 +39,16 @@ struct MapItems {
     const MapItems job = *this;  // no store can change a local, which lets the loops vectorise
     const bool in_place = static_cast<const void*>(from) == to;
     const Index last = lesser(end * item_values, count);
-    LineWriter writer(to + begin * item_values, !in_place && exceeds_cache(bytes()));
+    const bool is_large = exceeds_cache(bytes());
+    if constexpr (std::is_same_v<In, Real> && std::is_same_v<Real, Out>) {
+      const Index first = begin * item_values;
+      if (!is_large) return job.map_line(from + first, to + first, last - first);
+    }
+    LineWriter writer(to + begin * item_values, !in_place && is_large);
     alignas(64) Real room[piece_values];
     for (Index first = begin * item_values; first < last; first += piece_values) {
       const Index length = lesser(piece_values, last - first);
-      if (first + prefetch_distance < last)
+      if (is_large && first + prefetch_distance < last)
         prefetch(from + first + prefetch_distance, piece_values * sizeof(In));
       const Real* values = widened(from + first, room, length);
       if constexpr (std::is_same_v<Real, Out>) {
@@ -81,7 +86,7 @@ struct MapItems {
   }
 
   // All of a vector's values are read before any is written, so it vectorises although the lines may be one.
-  template <int Count = greater<int>(N, 32 / sizeof(Real))>
+  template <int Count = N == 1 ? 1 : greater<int>(N, 32 / sizeof(Real))>
   void map_line(const Real* values, Real* results, Index length) const {
     Index first = 0;
     for (; first + Count <= length; first += Count) {

@@ -7,7 +7,21 @@
 namespace foveal {
 namespace {
 
-double at_channel(std::span<const double> list, int channel) { return list[list.size() == 1 ? 0 : channel]; }
+template <class List>
+const auto& at_channel(const List& list, std::size_t channel) {
+  return list[list.size() == 1 ? 0 : channel];
+}
+
+// Appends an entry for each of `channels`, which `convert(from, to)` fills in.
+template <class T, class List, class Convert>
+void spread(PooledVector<T>& table, const List& list, int channels, const Convert& convert) {
+  const std::size_t first = table.size();
+  table.resize(first + channels);
+  for (std::size_t i = 0; i < list.size() && channels > 0; ++i) convert(list[i], table[first + i]);
+  // Tables are compared and cached by their bytes, padding included.
+  for (std::size_t i = list.size(); i < table.size() - first; ++i)
+    std::memcpy(&table[first + i], &table[first], sizeof(T));
+}
 
 bool only_rounds(const PooledVector<ValueStep<double>>& step) {
   return std::all_of(step.begin(), step.end(),
@@ -18,7 +32,9 @@ bool only_rounds(const PooledVector<ValueStep<double>>& step) {
 
 void ValuePlan::append(const Step& step) {
   for (Fill& fill : fills_) {
-    for (int channel = 0; channel < channels_; ++channel) fill[channel] = step[channel](fill[channel]);
+    fill.resize(std::max(fill.size(), step.size()), double{fill[0]});
+    for (std::size_t channel = 0; channel < fill.size(); ++channel)
+      fill[channel] = at_channel(step, channel)(fill[channel]);
   }
   if (step[0].rounds() || !only_rounds(step)) steps_.push_back(step);
 }
@@ -26,8 +42,8 @@ void ValuePlan::append(const Step& step) {
 void ValuePlan::add_step(std::span<const double> shift, std::span<const double> scale, DType to) {
   const bool in_float = !needs_double(dtype_) && !needs_double(to);
   const DType rounds_to = in_float && to == DType::f32 ? DType::f64 : to;
-  Step step(channels_);
-  for (int channel = 0; channel < channels_; ++channel) {
+  Step step(std::max(shift.size(), scale.size()));
+  for (std::size_t channel = 0; channel < step.size(); ++channel) {
     step[channel] = {at_channel(shift, channel), at_channel(scale, channel), rounds_to, in_float, false};
   }
   if (to != dtype_ || !only_rounds(step)) append(step);
@@ -37,8 +53,8 @@ void ValuePlan::add_step(std::span<const double> shift, std::span<const double> 
 
 // With bounds that the dtype holds, no result needs rounding.
 void ValuePlan::add_clamp(std::span<const double> low, std::span<const double> high) {
-  Step step(channels_);
-  for (int channel = 0; channel < channels_; ++channel) {
+  Step step(std::max(low.size(), high.size()));
+  for (std::size_t channel = 0; channel < step.size(); ++channel) {
     step[channel] = {round_to(dtype_, at_channel(low, channel)), round_to(dtype_, at_channel(high, channel)),
                      DType::f64, false, true};
   }
@@ -46,9 +62,7 @@ void ValuePlan::add_clamp(std::span<const double> low, std::span<const double> h
 }
 
 void ValuePlan::add_pad(std::span<const double> fill) {
-  Fill& own = fills_.emplace_back(channels_);
-  for (int channel = 0; channel < channels_; ++channel)
-    own[channel] = round_to(dtype_, at_channel(fill, channel));
+  for (double& value : fills_.emplace_back(fill.begin(), fill.end())) value = round_to(dtype_, value);
 }
 
 void ValuePlan::add_resampling(Interpolation interpolation, bool antialias, bool along_depth) {
@@ -57,24 +71,13 @@ void ValuePlan::add_resampling(Interpolation interpolation, bool antialias, bool
   rounds_between_passes_ = antialias && !is_float(dtype_);
   const bool in_fixed_point = dtype_ == DType::u8 && !along_depth;
   if (blends_ && !in_fixed_point && dtype_ != DType::f32)
-    append(Step(channels_, {0, 1, dtype_, !needs_double(dtype_), false}));
-}
-
-template <class Change>
-void ValuePlan::change_channels(const Change& change) {
-  for (Fill& fill : fills_) change(fill);
-  for (std::size_t i = steps_before_mix_; i < steps_.size(); ++i) change(steps_[i]);
-  if (mixes_) return;
-  for (Fill& fill : source_fills_) change(fill);
+    append({{0, 1, dtype_, !needs_double(dtype_), false}});
 }
 
 void ValuePlan::reverse_channels() {
-  change_channels([](auto& list) { std::reverse(list.begin(), list.end()); });
-}
-
-void ValuePlan::repeat_channel(int channels) {
-  channels_ = channels;
-  change_channels([&](auto& list) { list.resize(channels, list[0]); });
+  std::ranges::for_each(fills_, std::ranges::reverse);
+  std::ranges::for_each(std::span(steps_).subspan(steps_before_mix_), std::ranges::reverse);
+  if (!mixes_) std::ranges::for_each(source_fills_, std::ranges::reverse);
 }
 
 void ValuePlan::mix_to_gray() {
@@ -84,7 +87,8 @@ void ValuePlan::mix_to_gray() {
   channels_ = 1;
   for (Fill& fill : fills_) {
     double gray = 0;
-    for (int lane = 0; lane < 3; ++lane) gray = add_to_gray(gray, lane, fill[lane], mixes_in_float_);
+    for (int lane = 0; lane < 3; ++lane)
+      gray = add_to_gray(gray, lane, at_channel(fill, lane), mixes_in_float_);
     fill = {gray};
   }
   append({{0, 1, dtype_ == DType::f32 ? DType::f64 : dtype_, mixes_in_float_, false}});
@@ -107,35 +111,35 @@ Program<Real> ValuePlan::program(Context& context, Tables<Real>& tables) const {
   const std::size_t count = steps_.size() - (ends_in_step && only_rounds(steps_.back()) ? 1 : 0);
   const int lanes = mixes_ ? 3 : channels_;
   tables.steps.reserve(count * std::max(lanes, channels_));
+  const std::size_t lane_steps = mixes_ ? steps_before_mix_ : count;
+  bool rounds = false;
+  bool clamps = false;
   for (std::size_t i = 0; i < count; ++i) {
-    for (const ValueStep<double>& own : steps_[i]) {
-      ValueStep<Real>& step = tables.steps.emplace_back();
-      std::memset(&step, 0, sizeof(step));  // tables are cached by their bytes, padding included
+    spread(tables.steps, steps_[i], i < lane_steps ? lanes : channels_, [&](const auto& own, auto& step) {
+      std::memset(&step, 0, sizeof(step));
       step.shift = static_cast<Real>(own.shift);
       step.scale = static_cast<Real>(own.scale);
       step.rounds_to = ends_in_step && i + 1 == steps_.size() ? DType::f64 : own.rounds_to;
       step.in_float = own.in_float;
       step.clamps = own.clamps;
-    }
+      rounds = rounds || step.rounds();
+      clamps = clamps || step.clamps;
+    });
   }
 
   // Doubles do not hold every i64, but they do move any 64 bits unchanged.
   const bool as_bits = from_ == DType::i64 && only_moves();
-  for (const auto* list : {&fills_, &source_fills_}) {
-    for (const Fill& fill : *list) {
-      for (const double value : fill)
-        tables.fills.push_back(
-            static_cast<Real>(as_bits ? bits_as<double>(narrow<std::int64_t>(value)) : value));
-    }
-  }
+  const auto convert = [&](double value, Real& fill) {
+    fill = static_cast<Real>(as_bits ? bits_as<double>(narrow<std::int64_t>(value)) : value);
+  };
+  for (const Fill& fill : fills_) spread(tables.fills, fill, channels_, convert);
+  for (const Fill& fill : source_fills_) spread(tables.fills, fill, lanes, convert);
   const Real* fills = context.stage_constants<Real>(tables.fills);
-  const std::size_t lane_steps = mixes_ ? steps_before_mix_ : count;
   return {.from = as_bits ? DType::f64 : from_,
           .to = as_bits ? DType::f64 : dtype_,
           .rounds_between_passes = rounds_between_passes_,
-          .rounds = std::any_of(tables.steps.begin(), tables.steps.end(),
-                                [](const auto& step) { return step.rounds(); }),
-          .clamps = std::ranges::any_of(tables.steps, &ValueStep<Real>::clamps),
+          .rounds = rounds,
+          .clamps = clamps,
           .is_window = is_window(count),
           .mixes = mixes_,
           .mixes_in_float = mixes_in_float_,

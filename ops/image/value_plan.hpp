@@ -21,7 +21,7 @@ class ValuePlan {
   void add_resampling(Interpolation interpolation, bool antialias, bool along_depth);
 
   void reverse_channels();
-  void repeat_channel(int channels);
+  void repeat_channel(int channels) { channels_ = channels; }
   void mix_to_gray();
 
   /// Whether values are only moved, and keep their dtype.
@@ -40,17 +40,14 @@ class ValuePlan {
   Program<Real> program(Context& context, Tables<Real>& tables) const;
 
  private:
-  using Step = PooledVector<ValueStep<double>>;  // for each channel
+  // Each has one entry for all channels, or one for each.
+  using Step = PooledVector<ValueStep<double>>;
   using Fill = PooledVector<double>;
 
   void append(const Step& step);
 
   /// What Program::is_window says, of the first `count` steps.
   bool is_window(std::size_t count) const;
-
-  /// Calls `change` on every list that has an entry for each current channel.
-  template <class Change>
-  void change_channels(const Change& change);
 
   DType from_;
   DType dtype_;

@@ -1,6 +1,7 @@
 #include "ops/io/png_rows.hpp"
 
-#include "backends/pixel_shuffle.hpp"
+#include "backends/host_loops.hpp"
+#include "backends/lines.hpp"
 #include "backends/simd.hpp"
 #include "ops/io/byte_order.hpp"
 #include "ops/io/codec_support.hpp"
@@ -96,16 +97,16 @@ void read_rows(Inflater& inflater, int channels, bool as_bgr, const Tensor& imag
   auto* above = scratch.take<std::uint8_t>(bytes);
   std::fill_n(above, bytes, 0);
   const bool reverses = as_bgr && channels >= 3;
-  std::optional<PixelShuffle> shuffle;
-  if (wanted != channels || reverses)
-    shuffle.emplace(scratch, sample_bytes, wanted, channels, channels < 3 ? 0 : reverses ? -1 : 1);
+  auto* const planes = wanted != channels || reverses ? scratch.take<std::uint8_t>(bytes) : nullptr;
 
   for (Index y = 0; y < height; ++y, std::swap(row, above)) {
     if (y % block_rows == 0) inflater.read(block, std::min(block_rows, height - y) * (1 + bytes));
     undo_filter(block + y % block_rows * (1 + bytes), above, row, bytes, Index{channels} * sample_bytes);
-    if (shuffle) {
-      (*shuffle)(reinterpret_cast<const std::byte*>(row + (reverses ? 2 * sample_bytes : 0)),
-                 reinterpret_cast<std::byte*>(row_of(image, y)), width);
+    if (planes != nullptr) {
+      transpose_bytes(sample_bytes, row, channels, planes, width, width, channels);
+      transpose_bytes(sample_bytes, planes + (reverses ? 2 * width * sample_bytes : 0),
+                      channels < 3 ? 0 : (reverses ? -width : width), row_of(image, y), wanted, wanted,
+                      width);
     } else {
       std::copy_n(row, bytes, row_of(image, y));
     }

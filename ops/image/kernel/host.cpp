@@ -1,4 +1,5 @@
 // The image kernel on the host: shares rows out among the threads.
+#include "ops/image/kernel/host_nearest.hpp"
 #include "ops/image/kernel/host_resampler.hpp"
 #include "ops/image/kernel/host_rows.hpp"
 #include "ops/image/kernel/host_two_taps.hpp"
@@ -7,7 +8,7 @@ namespace foveal {
 namespace {
 
 // Rows without resampling are cut into segments, so that one long row still occupies every thread.
-constexpr int segment_pixels = 32768;
+constexpr int segment_values = 4096;
 
 // Each span of rows starts its resampling afresh, so spans are kept from becoming short.
 constexpr int resampled_rows = 16;
@@ -16,24 +17,30 @@ template <class Real>
 struct HostImages {
   const ImageJob* job;
   const Program<Real>* program;
-  bool past_cache;
+  bool past_cache = false;
+  bool resamples = job->resamples() && job->has_content();
+  int sheets = RowWriter<Real>::sheets_of(*program, *job, job->from_lane_stride);
+  int segment_pixels = sheets > 1 ? segment_values : round_up(divide_up(segment_values, program->lanes), 64);
+  int segments = divide_up(job->x.length, segment_pixels);
 
-  bool resamples() const { return job->resamples() && job->has_content(); }
   Index units_of_image() const {
-    return resamples() ? divide_up(job->y.length, resampled_rows)
-                       : Index{job->y.length} * divide_up(job->x.length, segment_pixels);
+    return resamples ? divide_up(job->y.length, resampled_rows) : Index{job->y.length} * sheets * segments;
   }
   Index size() const { return job->images * units_of_image(); }
 
   Index bytes() const {
     const Index written = Index{job->y.length} * job->x.length;
-    const Index read = resamples() ? Index{job->y.filter.from()} * job->x.filter.from() : written;
+    const Index read = resamples ? Index{job->y.filter.from()} * job->x.filter.from() : written;
     return job->images * (read * program->lanes * size_of(program->from) +
                           written * program->channels * size_of(program->to));
   }
 
   void operator()(Index begin, Index end) const {
-    if (!resamples()) return convert(begin, end);
+    if (!resamples) return convert(begin, end);
+    if (NearestResampler::takes(*job)) {
+      HostScratch scratch;
+      return write_rows(NearestResampler(scratch, *job, program->from, program->lanes), begin, end);
+    }
     if (program->from == DType::u8) return resample<int>(begin, end);
     if constexpr (std::is_same_v<Real, double>) {
       if (needs_double(program->from)) return resample<double>(begin, end);
@@ -46,43 +53,56 @@ struct HostImages {
     const Axis& y = job->y;
     const Index element_bytes = size_of(program->from);
     const RowFormat format{program->from, x.from_stride * x.direction, job->from_lane_stride};
-    // Long rows read forwards are fetched a little ahead; others, a row or a few ahead.
-    constexpr Index lead = 4096;
     const Index row_bytes = y.from_stride * y.direction * element_bytes;
-    const bool by_rows = y.length > 1 && x.length < segment_pixels && row_bytes != 0;
+    // Lines are taken in the output's order, where the rows of a view may be whole images.
+    const bool rows_inside = y.length > 1 && (sheets == 1 || y.to_stride < job->to_channel_stride);
+    // Long rows are fetched a little ahead; others, a row or a few ahead.
+    constexpr Index lead = 4096;
+    const bool by_rows =
+        rows_inside && row_bytes != 0 && std::abs(x.length * x.from_stride) * element_bytes < 16 * lead;
     const Index ahead =
         by_rows ? row_bytes * divide_up(lead, std::abs(row_bytes)) : (format.pixel_stride < 0 ? -lead : lead);
     HostScratch scratch;
     RowWriter<Real> writer(scratch, *program, *job, format, past_cache, past_cache ? ahead : 0);
 
-    const int segments = divide_up(x.length, segment_pixels);
-    for (Index unit = begin; unit < end; ++unit) {
-      const Index image = unit / segments / y.length;
-      const auto row = static_cast<int>(unit / segments % y.length);
-      const auto first = static_cast<int>(unit % segments * segment_pixels);
+    const Index inner = rows_inside ? y.length : sheets;
+    const Index outer = rows_inside ? sheets : y.length;
+    const auto span = [](Index first, Index count, Index most) {
+      return Frames::Span{static_cast<int>(first), static_cast<int>(std::min(first + count, most))};
+    };
+    for (Index unit = begin, taken = 0; unit < end; unit += taken) {
+      // As many whole lines as follow each other, or else a part of one.
+      const Index line = unit / segments;
+      const Index segment = unit % segments;
+      const Index lines = segment > 0 ? 0 : std::min(inner - line % inner, (end - unit) / segments);
+      taken = lines > 0 ? lines * segments : std::min(segments - segment, end - unit);
+      const Frames::Span several = span(line % inner, std::max<Index>(lines, 1), inner);
+      const Frames::Span one = span(line / inner % outer, 1, outer);
+      const Frames::Span rows = rows_inside ? several : one;
+      const Index image = line / inner / outer;
       const Index start = job->from_offset + image * job->from_image_stride +
-                          y.resampled(row) * y.from_stride +
+                          y.resampled(rows.begin) * y.from_stride +
                           x.resampled(x.frames.content().begin) * x.from_stride;
-      writer.write(image, row, first, std::min(x.length, first + segment_pixels),
-                   static_cast<const std::byte*>(job->from) + start * element_bytes);
+      writer.write(image, rows_inside ? one : several, rows,
+                   span(segment * segment_pixels, taken * segment_pixels, x.length),
+                   static_cast<const std::byte*>(job->from) + start * element_bytes, row_bytes);
     }
   }
 
   template <class Sum>
   void resample(Index begin, Index end) const {
-    constexpr DType dtype = Resampler<Sum>::dtype;
     HostScratch scratch;
     if constexpr (Blend<Sum>::fixed) {
       if (TwoTapResampler::takes(*job, program->template blend<Sum>(), program->lanes))
-        return write_rows(TwoTapResampler(scratch, *job, program->lanes), dtype, begin, end);
+        return write_rows(TwoTapResampler(scratch, *job, program->lanes), begin, end);
     }
-    write_rows(Resampler<Sum>(scratch, *job, *program), dtype, begin, end);
+    write_rows(Resampler<Sum>(scratch, *job, *program), begin, end);
   }
 
   template <class Rows>
-  void write_rows(Rows resampler, DType dtype, Index begin, Index end) const {
+  void write_rows(Rows resampler, Index begin, Index end) const {
     HostScratch scratch;
-    RowWriter<Real> writer(scratch, *program, *job, {dtype, 1, resampler.lane_pitch()}, past_cache, 0);
+    RowWriter<Real> writer(scratch, *program, *job, resampler.format(), past_cache, 0);
 
     const Index units = units_of_image();
     const Frames::Span content = job->y.frames.content();
@@ -96,12 +116,12 @@ struct HostImages {
       const auto write_border_row = [&, stop = row_of(end)] {
         if (border == first) border = last;
         if (border == stop) return false;
-        writer.write(image, border++, 0, job->x.length, nullptr);
+        writer.write_row(image, border++, nullptr);
         return true;
       };
       // Rows of the border go between the others, so that memory has work while those are computed.
       resampler.run(image, first, last, [&](int y, const typename Rows::Pixel* row) {
-        writer.write(image, y, 0, job->x.length, row);
+        writer.write_row(image, y, row);
         write_border_row();
       });
       while (write_border_row()) {
@@ -122,13 +142,13 @@ bool run_image_on_host(const Context& context, const Program<Real>& program, std
     if (!RowWriter<Real>::takes(program, job) ||
         (job.resamples() && !Resampler<Real>::takes(job, program.lanes)))
       return false;
-    work.push_back({&job, &program, false});
+    work.push_back({&job, &program});
     bytes += work.back().bytes();
     resamples = resamples || job.resamples();
   }
   // Results that replace their input are in the cache already.
-  for (HostImages<Real>& part : work)
-    part.past_cache = exceeds_cache(bytes) && part.job->from != part.job->to;
+  const bool is_large = exceeds_cache(bytes);
+  for (HostImages<Real>& part : work) part.past_cache = is_large && part.job->from != part.job->to;
   const char* why = resamples ? "rows resampled with SIMD" : "nothing is resampled; rows with SIMD";
   for_each_span<HostImages<Real>>(context, {image_label, why}, work);
   return true;

@@ -4,8 +4,7 @@
 // each row. Both passes are then sums of whole vectors, at any channel count, layout, scale and flip.
 #pragma once
 
-#include "backends/host_loops.hpp"
-#include "ops/image/kernel/job.hpp"
+#include "ops/image/kernel/host_rows.hpp"
 
 namespace foveal {
 
@@ -33,6 +32,7 @@ class Resampler {
   /// A row that `run` gives holds the content's columns in the output's order, lane after lane, this far
   /// apart.
   Index lane_pitch() const { return pitch_; }
+  RowFormat format() const { return {dtype, 1, pitch_}; }
 
   /// Calls `use(y, row)` for output rows [begin, end), which lie within the content, in either order.
   void run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use);

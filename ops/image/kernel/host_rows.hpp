@@ -1,11 +1,10 @@
-// The end of the image kernel on the host: takes a row of pixels through the value steps to the output.
+// The end of the image kernel on the host: takes rows of pixels to the output.
 #pragma once
 
 #include <optional>
 
-#include "backends/lines.hpp"
-#include "backends/pixel_shuffle.hpp"
-#include "ops/image/kernel/job.hpp"
+#include "backends/runs.hpp"
+#include "ops/image/kernel/host_values.hpp"
 
 namespace foveal {
 
@@ -16,11 +15,22 @@ struct RowFormat {
   Index lane_stride;
 };
 
-/// Works in pieces that stay in the first-level cache.
+/// Works in pieces that stay in the first-level cache. Each goes through those of these stages that it needs:
+///
+///     gather pixels side by side -> split into lanes -> mix to grey -> join into pixels -> value steps
 template <class Real>
 class RowWriter {
  public:
-  static bool takes(const Program<Real>& program, const ImageJob& job);
+  using Span = Frames::Span;
+
+  static bool takes(const Program<Real>& program, const ImageJob& job) {
+    return job.writes_planes() || job.writes_pixels(program.channels);
+  }
+
+  /// The parts of the output that can be written apart: its planes if they share no source, and else one.
+  static int sheets_of(const Program<Real>& program, const ImageJob& job, Index lane_stride) {
+    return job.writes_planes() && !program.mixes && std::abs(lane_stride) > 1 ? program.channels : 1;
+  }
 
   /// `ahead`, if not 0, is how many bytes ahead of the pixels in hand to prefetch.
   RowWriter(HostScratch& scratch, const Program<Real>& program, const ImageJob& job, RowFormat format,
@@ -29,38 +39,68 @@ class RowWriter {
   RowWriter& operator=(const RowWriter&) = delete;
   ~RowWriter() { std::ranges::destroy(writers_); }
 
-  /// Writes columns [begin, end) of an output row. `content` is lane 0 of the row's first pixel within the
-  /// content.
-  void write(Index image, int y, int begin, int end, const void* content);
+  /// `content` is lane 0 of the first row's first pixel within the content, and the next row's lies
+  /// `row_bytes` further on.
+  void write(Index image, Span sheets, Span rows, Span columns, const void* content, Index row_bytes);
+
+  void write_row(Index image, int y, const void* content) {
+    write(image, {0, sheets_}, {y, y + 1}, {0, job_.x.length}, content, 0);
+  }
 
  private:
-  void write_planes(Index image, int y, Frames::Span columns, Frames::Span planes, const void* content);
+  enum class Stage : std::uint8_t { gather, split, mix, join, values };
+
+  // Columns that lie in the same pads.
+  struct Stretch {
+    Span columns;
+    int layer;
+  };
+
+  Index choose_piece(bool past_cache) const;
+  DType line_dtype() const;
+  void choose_stages(bool past_cache);
+  void prepare_border(HostScratch& scratch);
   LineWriter& writer_at(int plane, std::byte* to);
-  void fill(LineWriter& writer, int plane, int layer, Index pixels);
-  void convert(LineWriter& writer, int plane, const std::byte* from, Index pixels);
-  const Real* lane_values(int lane, const std::byte* from, Index pixels, Real* last_target,
-                          LineWriter* writer = nullptr);
-  const Real* gray_values(const std::byte* from, Index pixels);
-  const Real* apply_steps(const ValueStep<Real>* steps, int step_count, int pitch, const void* from,
-                          bool from_u8, Index count, Real* last_target, LineWriter* writer = nullptr);
+  void put(int plane, const std::byte* from, std::byte* to, Index bytes);
+  void fill(int plane, int layer, std::byte* to, Index bytes);
+  void convert(int sheet, const std::byte* from, std::byte* to, Index pixels);
+  void convert_piece(int sheet, const std::byte* from, std::byte* to, Index pixels);
+  void store(int plane, const std::byte* from, std::byte* to, Index count, std::byte* room);
 
   static constexpr int most_writers = 8;
+  static constexpr Index least_piece = 64;
 
   const Program<Real>& program_;
   const ImageJob& job_;
   RowFormat format_;
   Index ahead_;
-  int planes_;
-  int pixel_lanes_;    // in a plane
-  bool ends_in_step_;  // whose results are stored as they are
-  Index piece_pixels_;
-  std::optional<PixelShuffle> shuffle_;
-  std::byte* shuffled_;
-  Real* line_;
-  Real* gray_;
-  Real* tables_ = nullptr;      // for whole pixels: [step][shifts, scales][element of a piece]
-  std::byte* fills_ = nullptr;  // [pad][plane][element of a piece]
-  std::span<LineWriter> writers_;
+  int from_bytes_;
+  int to_bytes_;
+  int sheets_;
+  int sheet_planes_;
+  int sheet_lanes_;  // that a sheet reads
+  int pixel_lanes_;  // in a plane of the output
+  bool reads_pixels_;
+  bool joins_sheets_ = false;  // where they follow each other on both sides, and are treated alike
+  Index piece_pixels_;         // the last piece may have least_piece more
+  Index line_pitch_;           // of the lines in a room, in elements
+  std::byte* rooms_[2]{};      // each stage reads one, and writes the other
+
+  std::optional<GatherRuns> gather_;
+  bool swaps_lanes_ = false;  // as it gathers
+  bool splits_ = false;
+  std::optional<ValueLines<Real>> before_mix_;
+  bool joins_ = false;
+  ValueLines<Real> values_;
+  Stage last_ = Stage::values;  // which writes to the output
+  bool only_copies_ = false;
+
+  Stretch stretches_[2 * most_pads + 1];
+  int stretch_count_ = 0;
+  std::byte* fills_ = nullptr;  // [pad][plane, unless all are alike][fill_bytes_]
+  Index fill_bytes_ = 0;
+  int fill_planes_ = 0;
+  std::span<LineWriter> writers_;  // only past the cache
 };
 
 }  // namespace foveal

@@ -3,8 +3,7 @@
 // Byte shuffles gather each result's taps straight from two source rows, so nothing lies between the passes.
 #pragma once
 
-#include "backends/host_loops.hpp"
-#include "ops/image/kernel/job.hpp"
+#include "ops/image/kernel/host_rows.hpp"
 
 namespace foveal {
 
@@ -17,7 +16,7 @@ class TwoTapResampler {
 
   TwoTapResampler(HostScratch& scratch, const ImageJob& job, int lanes);
 
-  Index lane_pitch() const { return pitch_; }
+  RowFormat format() const { return {DType::u8, 1, pitch_}; }
   void run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use) const;
 
  private:

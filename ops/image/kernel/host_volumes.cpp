@@ -52,7 +52,7 @@ class StripWriter {
           resample(unseen, rows);
       }
       for (int y = strip.begin; y < strip.end; ++y)
-        writer_.write(slice, y, 0, slices_.x.length, rows.holds(y) ? blend(taps, y - rows.begin) : nullptr);
+        writer_.write_row(slice, y, rows.holds(y) ? blend(taps, y - rows.begin) : nullptr);
     }
   }
 

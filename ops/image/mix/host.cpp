@@ -1,9 +1,7 @@
 // channel_mix on the host, for few channels. A piece of pixels becomes a line for each channel, and a result
 // is a sum of whole lines.
-#include <optional>
-
+#include "backends/host_loops.hpp"
 #include "backends/lines.hpp"
-#include "backends/pixel_shuffle.hpp"
 #include "backends/simd.hpp"
 #include "ops/image/mix/job.hpp"
 
@@ -54,16 +52,11 @@ struct MixPieces {
     HostScratch scratch;
     auto* lines = scratch.take<Real>(inputs * pitch);
     auto* sums = scratch.take<Real>(block_outputs * pitch);
-    auto* picked = scratch.take<T>(pitch);
+    auto* picked = scratch.take<T>(inputs * pitch);
     auto* planes = scratch.take<Result>(outputs * pitch);
-    auto* joined = scratch.take<std::byte>(outputs * pitch * Index{sizeof(Result)});
+    auto* joined = scratch.take<Result>(outputs * pitch);
     std::fill_n(lines, inputs * pitch, 0);  // vectors reach past a short piece
-    std::optional<PixelShuffle> pick;
-    std::optional<PixelShuffle> join;
-    if (job->has_pixels()) {
-      pick.emplace(scratch, sizeof(T), 1, inputs, 1);
-      join.emplace(scratch, sizeof(Result), outputs, 1, pitch);
-    }
+    const bool has_pixels = job->has_pixels();
     LineWriter writer(job->to, past_cache);
     for (Index piece = begin; piece < end; ++piece) {
       const Index image = piece / pieces();
@@ -71,21 +64,20 @@ struct MixPieces {
       const Index count = std::min(pitch, job->pixels() - first);
       const T* from = static_cast<const T*>(job->from) + job->offset(image, first, inputs);
       Result* to = static_cast<Result*>(job->to) + job->offset(image, first, outputs);
-      for (int input = 0; input < inputs; ++input, from += job->inner) {
-        if (pick)
-          (*pick)(reinterpret_cast<const std::byte*>(from), reinterpret_cast<std::byte*>(picked), count);
-        widen_line(pick ? picked : from, lines + input * pitch, count);
-      }
+      if (has_pixels) transpose(from, inputs, picked, pitch, count, inputs);
+      for (int input = 0; input < inputs; ++input)
+        widen_line(has_pixels ? picked + input * pitch : from + input * job->inner, lines + input * pitch,
+                   count);
       for (int output = 0; output < outputs; ++output) {
         if (output % block_outputs == 0)
           mix_block(weights->of_block(output), inputs, lines, pitch, count, sums);
-        if (!join) writer.seek(to + output * job->inner);
+        if (!has_pixels) writer.seek(to + output * job->inner);
         narrow_line(sums + output % block_outputs * pitch,
-                    join ? planes + output * pitch : writer.piece<Result>(), count);
-        if (!join) writer.advance(count * Index{sizeof(Result)});
+                    has_pixels ? planes + output * pitch : writer.piece<Result>(), count);
+        if (!has_pixels) writer.advance(count * Index{sizeof(Result)});
       }
-      if (!join) continue;
-      (*join)(reinterpret_cast<const std::byte*>(planes), joined, count);
+      if (!has_pixels) continue;
+      transpose(planes, pitch, joined, outputs, outputs, count);
       writer.seek(to);
       writer.append(joined, count * outputs * Index{sizeof(Result)});
     }

@@ -9,7 +9,7 @@ namespace {
 using Sums = Vector<std::int32_t>;
 constexpr Index run_pixels = 2 * lane_count<std::int32_t>;
 
-// Gives how many pixels from the first it has done.
+// Gives how many pixels from the first it has done. The width is even, and the last run may overlap another.
 template <int Channels>
 Index convert_runs(const Matrix matrix, const Frames::Row row, Index width) {
   const Lanes<std::int32_t> sums;
@@ -20,8 +20,9 @@ Index convert_runs(const Matrix matrix, const Frames::Row row, Index width) {
     const Sums both = simd::PromoteTo(sums, simd::BitCast(pairs, run));
     return std::pair(simd::And(both, all(255)), simd::ShiftRight<8>(both));
   };
-  Index x = 0;
-  for (; x + run_pixels <= width; x += run_pixels) {
+  if (width < run_pixels) return 0;
+  for (Index next = 0; next < width; next += run_pixels) {
+    const Index x = std::min(next, width - run_pixels);
     const auto luma =
         split(simd::SaturatedSub(simd::LoadU(bytes, row.luma + x), simd::Set(bytes, matrix.black)));
     const Sums even = luma.first * all(matrix.luma);
@@ -42,7 +43,7 @@ Index convert_runs(const Matrix matrix, const Frames::Row row, Index width) {
       simd::StoreInterleaved3(channel(0), channel(1), channel(2), bytes, row.to + 3 * x);
     }
   }
-  return x;
+  return width;
 }
 
 struct Rows {
