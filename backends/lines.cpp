@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "backends/narrow_vector.hpp"
 #include "backends/runs.hpp"
+#include "backends/vector_dtypes.hpp"
 
 namespace foveal {
 namespace {
@@ -20,32 +20,42 @@ void stream(std::byte* to, const std::byte* from, Index bytes) {
   }
 }
 
+// The last vector of floats overlaps the one before it.
+template <class Body>
+HWY_INLINE void for_each_vector(Index count, Body body) {
+#pragma GCC unroll 4
+  for (Index i = 0; i < count - lane_count<float>; i += lane_count<float>) body(i);
+  body(count - lane_count<float>);
+}
+
 }  // namespace
 
-void widen_line(const Half* from, float* to, Index count) {
-  Index i = 0;
-  for (; converts_halves && i + lane_count<float> <= count; i += lane_count<float>) {
-    simd::StoreU(load_widened<float>(from + i), Lanes<float>(), to + i);
-  }
-  widen_line<Half, float>(from + i, to + i, count - i);
+template <class T>
+  requires(sizeof(T) <= 2)
+void widen_line(const T* from, float* to, Index count) {
+  if (count < lane_count<float>) return widen_line<T, float>(from, to, count);
+  for_each_vector(count,
+                  [=](Index i) { simd::StoreU(load_widened<float>(from + i), Lanes<float>(), to + i); });
 }
 
 template <class T>
   requires(sizeof(T) <= 2)
 void narrow_line(const float* from, T* to, Index count) {
-  constexpr Index width = lane_count<float>;
-  if (count < width) return narrow_line<float, T>(from, to, count);
-  const auto store = [=](Index i) { store_narrowed(simd::LoadU(Lanes<float>(), from + i), to + i); };
-#pragma GCC unroll 4
-  for (Index i = 0; i < count - width; i += width) store(i);
-  store(count - width);
+  if (count < lane_count<float>) return narrow_line<float, T>(from, to, count);
+  for_each_vector(count, [=](Index i) { store_narrowed(simd::LoadU(Lanes<float>(), from + i), to + i); });
 }
 
+template void widen_line<std::uint8_t>(const std::uint8_t*, float*, Index);
 template void narrow_line<std::uint8_t>(const float*, std::uint8_t*, Index);
+template void widen_line<std::int8_t>(const std::int8_t*, float*, Index);
 template void narrow_line<std::int8_t>(const float*, std::int8_t*, Index);
+template void widen_line<std::uint16_t>(const std::uint16_t*, float*, Index);
 template void narrow_line<std::uint16_t>(const float*, std::uint16_t*, Index);
+template void widen_line<std::int16_t>(const std::int16_t*, float*, Index);
 template void narrow_line<std::int16_t>(const float*, std::int16_t*, Index);
+template void widen_line<Half>(const Half*, float*, Index);
 template void narrow_line<Half>(const float*, Half*, Index);
+template void widen_line<BFloat16>(const BFloat16*, float*, Index);
 template void narrow_line<BFloat16>(const float*, BFloat16*, Index);
 
 LineWriter::~LineWriter() {

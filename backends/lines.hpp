@@ -13,7 +13,9 @@ template <class T, class Real>
 void widen_line(const T* __restrict from, Real* __restrict to, Index count) {
   for (Index i = 0; i < count; ++i) to[i] = widen<Real>(from[i]);
 }
-void widen_line(const Half* from, float* to, Index count);
+template <class T>
+  requires(sizeof(T) <= 2)
+void widen_line(const T* from, float* to, Index count);
 
 /// The values as Real: where they lie if they are that already, and else widened into `room`.
 template <class T, class Real>

@@ -7,6 +7,9 @@ namespace {
 
 using Block = simd::Full128<std::uint8_t>;
 
+// Three vectors hold whole pixels of three channels.
+constexpr Index period_bytes = 3 * lane_count<std::uint8_t>;
+
 template <class Tag>
 HWY_INLINE auto load_bytes(Tag tag, const std::byte* from) {
   return simd::LoadU(tag, reinterpret_cast<const std::uint8_t*>(from));
@@ -33,19 +36,23 @@ HWY_NOINLINE void copy_nest(std::byte* to, const std::byte* from, Loop outer, Lo
 
 // Chooses the moves for a run once, and not for each.
 template <Index Bytes = 32>
-void copy_runs(std::byte* to, const std::byte* from, Loop outer, Loop inner, Index run) {
+void copy_any_runs(std::byte* to, const std::byte* from, Loop outer, Loop inner, Index run) {
   const auto with = [&](auto copy) { copy_nest(to, from, outer, inner, copy); };
   if (run == Bytes) return with([](std::byte* a, const std::byte* b) { copy_block<Bytes>(a, b); });
   if constexpr (Bytes == 32) {
     if (run > 64) return with([run](std::byte* a, const std::byte* b) { copy_run(a, b, run); });
   }
   if constexpr (Bytes > 1) {
-    if (run < Bytes) return copy_runs<Bytes / 2>(to, from, outer, inner, run);
+    if (run < Bytes) return copy_any_runs<Bytes / 2>(to, from, outer, inner, run);
     with([run](std::byte* a, const std::byte* b) { copy_ends<Bytes>(a, b, run); });
   }
 }
 
 }  // namespace
+
+void copy_runs(std::byte* to, Index to_step, const std::byte* from, Index from_step, Index count, Index run) {
+  copy_any_runs(to, from, {1, 0, 0}, {count, to_step, from_step}, run);
+}
 
 GatherRuns::GatherRuns(Index run, Index stride, Index row_stride, Index row_runs)
     : run_(run), stride_(stride), row_stride_(row_stride) {
@@ -78,8 +85,8 @@ void GatherRuns::runs(std::byte* to, const std::byte* from, Index rows, Index co
   const Loop across{count, run_, stride_};
   const Loop down{rows, pitch, row_stride_};
   // For short runs the longer loop goes inside.
-  count >= rows || run_ > 64 ? copy_runs(to, from, down, across, run_)
-                             : copy_runs(to, from, across, down, run_);
+  count >= rows || run_ > 64 ? copy_any_runs(to, from, down, across, run_)
+                             : copy_any_runs(to, from, across, down, run_);
 }
 
 void GatherRuns::shuffle_blocks(std::byte* to, Index to_step, const std::byte* from, Index from_step,
@@ -91,11 +98,45 @@ void GatherRuns::shuffle_blocks(std::byte* to, Index to_step, const std::byte* f
 }
 
 void GatherRuns::reverse_tiny_rows(std::byte* to, const std::byte* from, Index rows) const {
+  const auto in_blocks = [&](Index first, Index end) {
+    const Index blocks = end - first < 16 ? 0 : (end - first - 16) / step_ + 1;
+    shuffle_blocks(to + first, step_, from + first + run_ - tiny_row_, step_, blocks);
+    first += blocks * step_;
+    runs(to + first, from + first, (end - first) / tiny_row_, tiny_row_ / run_, tiny_row_);
+  };
   const Index bytes = rows * tiny_row_;
-  const Index blocks = bytes < 16 ? 0 : (bytes - 16) / step_ + 1;
-  shuffle_blocks(to, step_, from + run_ - tiny_row_, step_, blocks);
-  const Index done = blocks * step_;
-  runs(to + done, from + done, (bytes - done) / tiny_row_, tiny_row_ / run_, tiny_row_);
+  if (tiny_row_ != 3 * run_ || period_bytes % tiny_row_ != 0 || bytes < 8 * period_bytes)
+    return in_blocks(0, bytes);
+  // Vectors read into the rows beside them, and are best stored aligned.
+  Index first = tiny_row_;
+  while (misalignment(to + first, lane_count<std::uint8_t>) != 0 && first < period_bytes) first += tiny_row_;
+  const Index periods = (bytes - first - tiny_row_) / period_bytes;
+  in_blocks(0, first);
+  swap_outer_runs(to + first, from + first + run_ - tiny_row_, periods);
+  in_blocks(first + periods * period_bytes, bytes);
+}
+
+// For rows of three runs: the first of each lies two runs later in the source, and the last two runs earlier.
+void GatherRuns::swap_outer_runs(std::byte* to, const std::byte* from, Index periods) const {
+  const Lanes<std::uint8_t> lanes;
+  constexpr Index width = lane_count<std::uint8_t>;
+  const Index reach = 2 * run_;
+  std::uint8_t places[period_bytes];  // of each byte within its row
+  for (Index i = 0, place = 0; i < period_bytes; ++i, place = place + 1 == tiny_row_ ? 0 : place + 1)
+    places[i] = static_cast<std::uint8_t>(place);
+  const auto is_below = [&](int vector, Index place) {
+    return simd::Lt(simd::LoadU(lanes, places + vector * width),
+                    simd::Set(lanes, static_cast<std::uint8_t>(place)));
+  };
+  const std::array firsts{is_below(0, run_), is_below(1, run_), is_below(2, run_)};
+  const std::array others{is_below(0, reach), is_below(1, reach), is_below(2, reach)};
+  for (Index period = 0; period < periods; ++period) {
+#pragma GCC unroll 3
+    for (int i = 0; i < 3; ++i, to += width, from += width) {
+      const auto rest = simd::IfThenElse(others[i], load_bytes(lanes, from), load_bytes(lanes, from - reach));
+      store_bytes(simd::IfThenElse(firsts[i], load_bytes(lanes, from + reach), rest), to);
+    }
+  }
 }
 
 void GatherRuns::reverse_vectors(std::byte* to, const std::byte* from, Index rows, Index bytes) const {

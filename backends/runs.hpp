@@ -51,6 +51,9 @@ HWY_INLINE void copy_run(std::byte* to, const std::byte* from, Index bytes) {
   }
 }
 
+/// Copies `count` runs that lie so many bytes apart.
+void copy_runs(std::byte* to, Index to_step, const std::byte* from, Index from_step, Index count, Index run);
+
 /// Gathers rows of evenly spaced runs into dense memory. All is in bytes, and strides may be negative.
 class GatherRuns {
  public:
@@ -65,6 +68,7 @@ class GatherRuns {
   void shuffle_blocks(std::byte* to, Index to_step, const std::byte* from, Index from_step,
                       Index count) const;
   void reverse_tiny_rows(std::byte* to, const std::byte* from, Index rows) const;
+  void swap_outer_runs(std::byte* to, const std::byte* from, Index periods) const;
   void reverse_vectors(std::byte* to, const std::byte* from, Index rows, Index bytes) const;
   void reverse_odd_runs(std::byte* to, const std::byte* from, Index rows, Index bytes) const;
 

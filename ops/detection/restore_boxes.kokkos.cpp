@@ -1,10 +1,10 @@
 // restore_boxes: takes boxes back to the pixels of the source image.
 #include "backends/gpu_loops.hpp"
+#include "backends/map_items.hpp"
 #include "core/error.hpp"
 #include "core/prepared.hpp"
 #include "core/registry.hpp"
 #include "ops/detection/detections.hpp"
-#include "ops/detection/element.hpp"
 
 namespace foveal {
 namespace {
@@ -27,49 +27,64 @@ Schema schema() {
                       .fallback = false}}};
 }
 
-struct Restore {
-  const void* from;
-  void* to;
+// span_to_source for both axes, and the clip. Each number has operands of its own, so that the host divides
+// all four at once.
+struct RestoreBox {
+  double scales[4];
+  double offsets[4];
+  double lows[4];
+  double highs[4];
+
+  RestoreBox(const Geometry& geometry, bool clip) {
+    for (int i = 0; i < 4; ++i) {
+      const AxisMap& map = i % 2 == 0 ? geometry.x : geometry.y;
+      scales[i] = map.scale;
+      offsets[i] = map.offset;
+      lows[i] = clip ? 0 : -HUGE_VAL;
+      highs[i] = clip ? static_cast<double>(map.source_length) : HUGE_VAL;
+    }
+  }
+
+  template <class Real>
+  FOVEAL_FUNCTION Pack<Real, 4> operator()(const Pack<Real, 4>& box) const {
+    Pack<Real, 4> source;
+    FOVEAL_UNROLL
+    for (int i = 0; i < 4; ++i)
+      source[i] = static_cast<Real>(AxisMap{scales[i], offsets[i]}.to_source(box[i]));
+    Pack<Real, 4> result;
+    FOVEAL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Real own = source[i];
+      const Real partner = source[i ^ 2];
+      result[i] = clamped(static_cast<Real>(scales[i]) < 0 ? partner : own, static_cast<Real>(lows[i]),
+                          static_cast<Real>(highs[i]));
+    }
+    return result;
+  }
+};
+
+struct RestoreDetections {
+  const Detection* from;
+  Detection* to;
   Index rows;
-  Index image_rows;  // of detections, with the header; 0 for plain boxes
-  DType dtype;
-  AxisMap y;
-  AxisMap x;
-  bool clip;
+  Index image_rows;  // with the header
+  RestoreBox restore;
 
   Index size() const { return rows; }
   Index bytes() const { return rows * 2 * Index{sizeof(Detection)}; }
 
   FOVEAL_FUNCTION void operator()(Index row) const {
-    if (image_rows == 0) return dtype == DType::f64 ? plain_box<double>(row) : plain_box<float>(row);
     const Index place = row % image_rows;
-    const auto* source = static_cast<const Detection*>(from) + row;
-    const float count = reinterpret_cast<const float*>(source - place)[CountHeader::count];
-    Detection detection = *source;
+    const float count = reinterpret_cast<const float*>(from + row - place)[CountHeader::count];
+    Detection detection = from[row];
     if (place > 0 && static_cast<float>(place) <= count) {
-      restore(x, detection.x1, detection.x2);
-      restore(y, detection.y1, detection.y2);
+      const auto box = restore(Pack<float, 4>{{detection.x1, detection.y1, detection.x2, detection.y2}});
+      detection.x1 = box[0];
+      detection.y1 = box[1];
+      detection.x2 = box[2];
+      detection.y2 = box[3];
     }
-    static_cast<Detection*>(to)[row] = detection;
-  }
-
-  template <class Real>
-  FOVEAL_FUNCTION void plain_box(Index row) const {
-    Real box[4];
-    FOVEAL_UNROLL
-    for (int i = 0; i < 4; ++i) box[i] = load_as<Real>(dtype, from, 4 * row + i);
-    restore(x, box[0], box[2]);
-    restore(y, box[1], box[3]);
-    FOVEAL_UNROLL
-    for (int i = 0; i < 4; ++i) static_cast<Real*>(to)[4 * row + i] = box[i];
-  }
-
-  template <class Real>
-  FOVEAL_FUNCTION void restore(const AxisMap& map, Real& low, Real& high) const {
-    span_to_source(map, low, high);
-    if (!clip) return;
-    low = clamped<Real>(low, 0, static_cast<Real>(map.source_length));
-    high = clamped<Real>(high, 0, static_cast<Real>(map.source_length));
+    to[row] = detection;
   }
 };
 
@@ -98,20 +113,38 @@ class RestoreBoxes : public ReusableOp {
   }
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {
-    PooledVector<Restore> jobs;
-    jobs.reserve(inputs[0].size());
-    for (std::size_t i = 0; i < inputs[0].size(); ++i) {
-      const Tensor& boxes = inputs[0][i].tensor;
-      const Geometry& geometry = inputs[0][i].geometry;
-      jobs.push_back({boxes.data, outputs[0][i].tensor.data, boxes.size() / boxes.shape.back(),
-                      boxes.counted ? boxes.shape[1] : 0, boxes.dtype, geometry.y, geometry.x, clip_});
+    if (inputs[0][0].tensor.counted) {
+      return launch(context, inputs[0], outputs[0],
+                    [](const Tensor& from, const Tensor& to, const RestoreBox& restore) {
+                      return RestoreDetections{from.as<Detection>(), to.as<Detection>(),
+                                               from.size() / from.shape.back(), from.shape[1], restore};
+                    });
     }
-    for_each_item<Restore>(context, {"foveal::restore_boxes", "each box stands alone"}, jobs);
+    with_type(inputs[0][0].tensor.dtype,
+              [&]<class T>(T) { restore_plain<T>(context, inputs[0], outputs[0]); });
   }
 
   bool reads_counted() const override { return true; }
 
  private:
+  template <class T>
+  void restore_plain(Context& context, const Batch& inputs, const Batch& outputs) const {
+    using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    launch(context, inputs, outputs, [](const Tensor& from, const Tensor& to, const RestoreBox& restore) {
+      return MapItems<T, Real, 4, RestoreBox, Real>{from.as<T>(), to.as<Real>(), from.size(), restore};
+    });
+  }
+
+  template <class MakeJob>
+  void launch(Context& context, const Batch& inputs, const Batch& outputs, const MakeJob& job_of) const {
+    using Job = std::invoke_result_t<MakeJob, Tensor, Tensor, RestoreBox>;
+    PooledVector<Job> jobs;
+    jobs.reserve(inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      jobs.push_back(job_of(inputs[i].tensor, outputs[i].tensor, {inputs[i].geometry, clip_}));
+    for_each_item<Job>(context, {"foveal::restore_boxes", "each box stands alone"}, jobs);
+  }
+
   bool clip_;
 };
 

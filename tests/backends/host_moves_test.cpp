@@ -42,9 +42,9 @@ TEST(HostMoves, TranspositionWritesItsResultsAndNothingElse) {
 TEST(HostMoves, RunsOfAnyLengthAreGatheredEitherWayRound) {
   Random random(2);
   for (int round = 0; round < 4000; ++round) {
-    const Index run = draw(random, 1, round % 4 == 0 ? 200 : 17);
+    const Index run = draw(random, 1, round % 4 == 0 ? 200 : (round % 4 == 1 ? 4 : 17));
     const Index count = draw(random, 1, round % 3 == 0 ? 5 : 40);
-    const Index rows = draw(random, 1, 9);
+    const Index rows = draw(random, 1, count == 3 ? 500 : 9);
     const Index apart = run + draw(random, 0, 3) / 3;
     const Index stride = round % 5 == 0 ? apart : -apart;
     const Index row_bytes = (count - 1) * apart + run;

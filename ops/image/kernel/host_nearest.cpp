@@ -6,6 +6,9 @@ namespace foveal {
 namespace {
 
 constexpr Index widest_move = 32;
+constexpr Index window_bytes = 16;
+constexpr int most_windows = 4;
+constexpr Index vector_bytes = lane_count<std::uint8_t>;
 
 // Each move may write past its run, into the next.
 template <Index Bytes = widest_move>
@@ -40,9 +43,60 @@ NearestResampler::NearestResampler(HostScratch& scratch, const ImageJob& job, DT
   loose_ = {0, run_ > widest_move ? 0 : width_};
   while (!is_exact && loose_.length() > 0 && offsets_[loose_.begin] == last) ++loose_.begin;
   while (!is_exact && loose_.length() > 0 && offsets_[loose_.end - 1] == last) --loose_.end;
+  // The tables cost as much as a few rows.
+  if (run_ <= 4 && job.images * job.y.frames.content().length() * lines_ >= 64) place_windows(scratch);
+}
+
+void NearestResampler::place_windows(HostScratch& scratch) {
+  const Index bytes = round_up(width_ * run_, vector_bytes);
+  auto* sources = scratch.take<Index>(bytes);
+  Index* next = sources;
+  for (int column = 0; column < width_; ++column) {
+    for (Index byte = 0; byte < run_; ++byte) *next++ = offsets_[column] + byte;
+  }
+  std::fill(next, sources + bytes, next[-1]);
+  starts_ = scratch.take<Index>(bytes / window_bytes);
+  Index reach = 0;
+  for (Index i = 0; i < bytes; i += window_bytes) {
+    const auto [low, high] = std::ranges::minmax(std::span(sources + i, window_bytes));
+    starts_[i / window_bytes] = low;
+    reach = std::max(reach, high - low + 1);
+  }
+  const Index windows = divide_up(reach, window_bytes);
+  const auto [first, last] = std::minmax(offsets_[0], offsets_[width_ - 1]);
+  const Index last_start = last + run_ - windows * window_bytes;
+  if (windows > most_windows || windows * run_ > window_bytes / 2 || last_start < first) return;
+
+  windows_ = static_cast<int>(windows);
+  picks_ = scratch.take<std::uint8_t>(bytes * windows);
+  std::fill_n(picks_, bytes * windows, 0x80);
+  for (Index& start : std::span(starts_, bytes / window_bytes)) start = std::min(start, last_start);
+  for (Index i = 0; i < bytes; ++i) {
+    const Index place = sources[i] - starts_[i / window_bytes];
+    picks_[(i / vector_bytes * windows + place / window_bytes) * vector_bytes + i % vector_bytes] =
+        static_cast<std::uint8_t>(place % window_bytes);
+  }
+}
+
+void NearestResampler::shuffle(const std::byte* from, std::byte* to) const {
+  const Lanes<std::uint8_t> lanes;
+  const Index* starts = starts_;
+  const std::uint8_t* picks = picks_;
+  with_small_count<most_windows>(windows_, [&, bytes = width_ * run_](auto windows) {
+    for (Index i = 0; i < bytes; i += vector_bytes, starts += vector_bytes / window_bytes) {
+      auto result = simd::Zero(lanes);
+      for (int window = 0; window < windows; ++window, picks += vector_bytes) {
+        const auto source = load_square_row<std::uint8_t>(
+            0, [&](int k) { return from + starts[k / window_bytes] + window * window_bytes; });
+        result |= simd::TableLookupBytesOr0(source, simd::Load(lanes, picks));
+      }
+      simd::StoreU(result, lanes, reinterpret_cast<std::uint8_t*>(to + i));
+    }
+  });
 }
 
 void NearestResampler::pick(const std::byte* from, std::byte* to) const {
+  if (windows_ > 0) return shuffle(from, to);
   const auto exactly = [&](int begin, int end) {
     for (int column = begin; column < end; ++column)
       copy_run(to + column * run_, from + offsets_[column], run_);

@@ -20,6 +20,8 @@ class NearestResampler {
   void run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use) const;
 
  private:
+  void place_windows(HostScratch& scratch);
+  void shuffle(const std::byte* from, std::byte* to) const;
   void pick(const std::byte* from, std::byte* to) const;
 
   const ImageJob& job_;
@@ -31,6 +33,12 @@ class NearestResampler {
   Index* offsets_;      // of each column's run, in bytes
   Frames::Span loose_;  // the columns that may be read up to a power of two
   std::byte* result_;
+
+  // Small pixels that lie close are shuffled instead: each 16 bytes come from so many of the source,
+  // times 16.
+  int windows_ = 0;
+  Index* starts_ = nullptr;        // [16 bytes of a line]
+  std::uint8_t* picks_ = nullptr;  // [vector][window][byte]
 };
 
 }  // namespace foveal

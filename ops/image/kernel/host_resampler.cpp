@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "backends/lines.hpp"
-#include "backends/simd.hpp"
+#include "backends/vector_dtypes.hpp"
 
 namespace foveal {
 namespace {
@@ -78,15 +78,32 @@ HWY_INLINE void with_taps(Blend<Sum> blend, int taps, const Body& body) {
 
 // Blend's floating-point sum, on a vector.
 template <class Real, class Count, class Tap>
-HWY_INLINE Vector<Real> sum_real_taps(const Real* weights, Count count, const Tap& tap) {
+HWY_INLINE auto sum_real_taps(const Real* weights, Count count, const Tap& tap) {
   if (count == 1) return tap(0);
-  const Lanes<Real> lanes;
-  Vector<Real> sum = simd::Set(lanes, weights[0]) * tap(0);
+  const simd::DFromV<decltype(tap(0))> lanes;
+  auto sum = simd::Set(lanes, weights[0]) * tap(0);
   for (int k = 1; k < count; ++k) sum = simd::MulAdd(simd::Set(lanes, weights[k]), tap(k), sum);
   return sum;
 }
 
 }  // namespace
+
+template <class Sum>
+Resampler<Sum>::Weighing::Weighing(HostScratch& scratch, const Filter& filter, Index positions)
+    : most_taps(round_up(filter.most_taps(), taps_at_once<Sum>)),
+      pitch(Index{most_taps} * taps_at_once<Sum>),
+      taps(scratch.take<Taps>(positions)),
+      weights(scratch.take<Between>(positions * pitch)) {}
+
+template <class Sum>
+void Resampler<Sum>::Weighing::set(const Filter& filter, Blend<Sum> blend, Index entry, int position) {
+  const Taps own = taps[entry] = filter.taps(position);
+  const auto put = [&, to = weights + entry * pitch](int tap, Sum weight) {
+    put_weight(to, tap, weight, blend.rounds_between);
+  };
+  filter.weigh(blend, position, own, put);
+  for (int tap = own.count; tap < most_taps && Blend<Sum>::fixed; ++tap) put(tap, 0);
+}
 
 template <class Sum>
 Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> blend, int lanes,
@@ -96,24 +113,18 @@ Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> 
       lanes_(lanes),
       source_fills_(source_fills),
       group_lanes_(job.reads_pixels(lanes) ? lanes : 1),
+      keeps_pixels_(!Blend<Sum>::fixed && group_lanes_ >= 3 && job.from_lane_stride == 1),
       width_(job.x.frames.content().length()),
-      pitch_(round_up(width_, lane_count<Between>)),
-      taps_across_(round_up(job.x.filter.most_taps(), taps_at_once<Sum>)) {
+      pitch_(round_up(width_ + (keeps_pixels_ ? 1 : 0), lane_count<Between>)),
+      across_(scratch, job.x.filter, pitch_),
+      down_(scratch, job.y.filter, job.y.length) {
   constexpr int band = lane_count<Between>;
   constexpr int side = square_side<Between>;
   const Filter& filter = job.x.filter;
-  column_taps_ = scratch.take<Taps>(pitch_);
-  const Index weights_pitch = Index{taps_across_} * taps_at_once<Sum>;
-  column_weights_ = scratch.take<Between>(pitch_ * weights_pitch);
-  std::fill_n(column_weights_, pitch_ * weights_pitch, 0);
-  for (int column = 0; column < width_; ++column) {
-    const int position = job.x.resampled(job.x.frames.content().begin + column);
-    column_taps_[column] = filter.taps(position);
-    Between* weights = column_weights_ + column * weights_pitch;
-    filter.weigh(blend, position, column_taps_[column],
-                 [&](int tap, Sum weight) { put_weight(weights, tap, weight, blend.rounds_between); });
-  }
-  std::fill(column_taps_ + width_, column_taps_ + pitch_, column_taps_[width_ - 1]);
+  for (int column = 0; column < width_; ++column)
+    across_.set(filter, blend, column, job.x.resampled(job.x.frames.content().begin + column));
+  std::fill(across_.taps + width_, across_.taps + pitch_, across_.taps[width_ - 1]);
+  std::fill(across_.weights + width_ * across_.pitch, across_.weights + pitch_ * across_.pitch, 0);
   positions_ = positions_of(0, width_);
   row_range_ = elements_of(positions_.begin, positions_.end);
 
@@ -121,9 +132,11 @@ Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> 
   const Index chunk = Index{384} * filter.to() / (Index{filter.from()} * group_lanes_);
   chunk_columns_ = static_cast<int>(std::clamp<Index>(chunk / side * side, side, pitch_));
   // Whole squares and taps of weight zero reach past both ends of a chunk.
-  const Index slack = 16 + Index{taps_across_ + 1} * group_lanes_;
-  const Index chunk_positions = Index{chunk_columns_} * filter.from() / filter.to() + taps_across_ + 1;
-  turned_ = scratch.take<Between>((chunk_positions * group_lanes_ + 2 * slack) * band) + slack * band;
+  const Index slack = 16 + Index{across_.most_taps + 1} * group_lanes_;
+  const Index chunk_positions = Index{chunk_columns_} * filter.from() / filter.to() + across_.most_taps + 1;
+  turned_ = keeps_pixels_
+                ? nullptr
+                : scratch.take<Between>((chunk_positions * group_lanes_ + 2 * slack) * band) + slack * band;
 
   const bool is_short = (row_range_.end - row_range_.begin) * Index{sizeof(Pixel)} < 16;
   if (is_short || job.x.source_frames.pads > 0 || size_of(blend.dtype) != sizeof(Pixel) ||
@@ -134,7 +147,9 @@ Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> 
   const int taps_down = job.y.filter.most_taps();
   ring_rows_ = round_up(taps_down - 1, band) + band;
   ring_ = scratch.take<Between>(Index{ring_rows_} * lanes * pitch_);
-  row_weights_ = scratch.take<Between>(2 * (taps_down + 1));
+  slots_ =
+      scratch.take<int>(job.y.length + std::min<Index>(Index{job.y.length} * taps_down, job.y.filter.from()));
+  needed_ = slots_ + job.y.length;
   tap_rows_ = scratch.take<const Between*>(taps_down + 1);
   result_ = scratch.take<Pixel>(lanes * pitch_);
 }
@@ -149,8 +164,8 @@ typename Resampler<Sum>::Range Resampler<Sum>::elements_of(Index first, Index en
 
 template <class Sum>
 Frames::Span Resampler<Sum>::positions_of(int first_column, int end_column) const {
-  const Taps a = column_taps_[first_column];
-  const Taps b = column_taps_[end_column - 1];
+  const Taps a = across_.taps[first_column];
+  const Taps b = across_.taps[end_column - 1];
   return {std::min(a.first, b.first), std::max(a.first + a.count, b.first + b.count)};
 }
 
@@ -228,10 +243,10 @@ void Resampler<Sum>::blend_across(const Between* turned, int begin, int end, Bet
   const Lanes<Between> lanes;
   const Index tap_pitch = job_.x.from_stride * lane_count<Between>;
   const Index row_pitch = lanes_ * pitch_;
-  const Taps* taps = column_taps_;
-  const Between* weights = column_weights_;
-  const Index weights_pitch = Index{taps_across_} * taps_at_once<Sum>;
-  with_taps(blend_, Blend<Sum>::fixed ? taps_across_ : 0,
+  const Taps* taps = across_.taps;
+  const Between* weights = across_.weights;
+  const Index weights_pitch = across_.pitch;
+  with_taps(blend_, Blend<Sum>::fixed ? across_.most_taps : 0,
             [&]<bool Fine>(std::bool_constant<Fine>, [[maybe_unused]] auto pairs) {
               for (int first = begin; first < end; first += side) {
                 Vector<Between> square[side];
@@ -255,6 +270,47 @@ void Resampler<Sum>::blend_across(const Between* turned, int begin, int end, Bet
             });
 }
 
+// Blends columns [begin, end) of whole pixels. A vector may reach into the next pixel, on both sides.
+template <class Sum>
+HWY_FLATTEN void Resampler<Sum>::blend_pixels(const Pixel* const* rows, int begin, int end,
+                                              Between* to) const {
+  if constexpr (!Blend<Sum>::fixed) {
+    const Index lanes = lanes_;
+    const Index stride = job_.x.from_stride;
+    const Index row_pitch = row_length();
+    const Range range = row_range_;
+    const Weighing across = across_;
+    const auto blend = [&](auto tag, int column) {
+      const Index width = simd::MaxLanes(tag);
+      const Taps taps = across.taps[column];
+      const Sum* weights = across.weights + column * across.pitch;
+      with_small_count<2>(taps.count, [&](auto count) {
+        for (Index next = 0; next < lanes; next += width) {
+          const Index lane = std::min(next, std::max<Index>(lanes - width, 0));
+          const Index first = taps.first * stride + lane - range.begin;
+          simd::Vec<decltype(tag)> sums[lane_count<Sum>];
+          unrolled<lane_count<Sum>>([&](int i) {
+            sums[i] = sum_real_taps(weights, count,
+                                    [&](int k) { return simd::LoadU(tag, rows[i] + (first + k * stride)); });
+          });
+          unrolled<lane_count<Sum>>(
+              [&](int i) { simd::StoreU(sums[i], tag, to + i * row_pitch + column * lanes + lane); });
+        }
+      });
+    };
+    using Quarter = simd::CappedTag<Sum, 4>;
+    const Index width = lanes <= 4 ? simd::MaxLanes(Quarter()) : lane_count<Sum>;
+    for (int column = begin; column < std::min(end, width_); ++column) {
+      const Taps taps = across.taps[column];
+      if ((taps.first + (stride > 0 ? taps.count - 1 : 0)) * stride + width > range.end) {
+        blend(simd::CappedTag<Sum, 1>(), column);
+      } else {
+        lanes <= 4 ? blend(Quarter(), column) : blend(Lanes<Sum>(), column);
+      }
+    }
+  }
+}
+
 // Blends source rows `rows` across, into a band of the ring. Of the `count` that are left, the next band is
 // prefetched.
 template <class Sum>
@@ -274,12 +330,13 @@ void Resampler<Sum>::do_band(Index image, const int* rows, int count, Between* t
       const int end = std::min(begin + chunk_columns_, columns);
       const Frames::Span positions = positions_of(begin, end);
       const Range range = elements_of(positions.begin, positions.end);
-      turn(sources, range, turned_);
+      keeps_pixels_ ? blend_pixels(sources, begin, end, to) : turn(sources, range, turned_);
       for (int lane = 0; lane < group_lanes_; ++lane) {
         for (int i = band + lane; staging_ == nullptr && i < std::min(count, 2 * band); i += group_lanes_) {
           prefetch(sources[0] + (rows[i] - rows[0]) * job_.y.from_stride + (range.begin - row_range_.begin),
                    (range.end - range.begin) * Index{sizeof(Pixel)});
         }
+        if (keeps_pixels_) continue;
         blend_across(turned_ + (lane * job_.from_lane_stride - range.begin) * band, begin, end,
                      to + (group + lane) * pitch_);
       }
@@ -292,19 +349,17 @@ void Resampler<Sum>::do_band(Index image, const int* rows, int count, Between* t
   }
 }
 
-// `slot` counts the rows that entered the ring before the first tap.
+// `slot` is the ring's row that holds the first tap.
 template <class Sum>
-void Resampler<Sum>::blend_down(int position, Taps taps, int slot) {
+void Resampler<Sum>::blend_down(int entry, int slot) {
   const Lanes<Between> lanes;
-  const Index length = lanes_ * pitch_;
-  job_.y.filter.weigh(blend_, position, taps, [&](int tap, Sum weight) {
-    put_weight(row_weights_, tap, weight, blend_.rounds_between);
-    tap_rows_[tap] = ring_ + (slot + tap) % ring_rows_ * length;
-  });
-  put_weight<Sum>(row_weights_, taps.count, 0, false);
-  tap_rows_[taps.count] = ring_;
+  const Index length = row_length();
+  const Taps taps = down_.taps[entry];
+  for (int tap = 0; tap < round_up(taps.count, taps_at_once<Sum>);
+       ++tap, slot = slot + 1 == ring_rows_ ? 0 : slot + 1)
+    tap_rows_[tap] = ring_ + slot * length;
 
-  const Between* weights = row_weights_;
+  const Between* weights = down_.weights + entry * down_.pitch;
   const Between* const* rows = tap_rows_;
   Pixel* __restrict result = result_;
   with_taps(blend_, taps.count, [&]<bool Fine>(std::bool_constant<Fine>, auto count) {
@@ -321,33 +376,31 @@ void Resampler<Sum>::blend_down(int position, Taps taps, int slot) {
   });
 }
 
+// A strong shrink without antialiasing skips most source rows.
+template <class Sum>
+void Resampler<Sum>::plan_rows(Frames::Span rows) {
+  planned_ = rows;
+  int count = 0;
+  for (int i = 0; i < rows.length(); ++i) {
+    down_.set(job_.y.filter, blend_, i, job_.y.resampled(row_at(i)));
+    const Taps taps = down_.taps[i];
+    int row = count == 0 ? taps.first : std::max(taps.first, needed_[count - 1] + 1);
+    slots_[i] = count - (row - taps.first);
+    for (; row < taps.first + taps.count; ++row) needed_[count++] = row;
+  }
+  needed_count_ = count;
+}
+
 template <class Sum>
 void Resampler<Sum>::run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use) {
   constexpr int band = lane_count<Between>;
-  const Axis& axis = job_.y;
-  const auto row_at = [&](int i) { return axis.direction > 0 ? begin + i : end - 1 - i; };
-
-  // Lists the source rows that any tap needs, top to bottom: a strong shrink without antialiasing skips most.
-  HostScratch scratch;
-  auto* needed =
-      scratch.take<int>(std::min<Index>(Index{end - begin} * axis.filter.most_taps(), axis.filter.from()));
-  auto* slots = scratch.take<int>(end - begin);
-  int count = 0;
-  for (int i = 0; i < end - begin; ++i) {
-    const Taps taps = axis.filter.taps(axis.resampled(row_at(i)));
-    int row = count == 0 ? taps.first : std::max(taps.first, needed[count - 1] + 1);
-    slots[i] = count - (row - taps.first);
-    for (; row < taps.first + taps.count; ++row) needed[count++] = row;
-  }
-
-  for (int i = 0, blended = 0; i < end - begin; ++i) {
-    const int position = axis.resampled(row_at(i));
-    const Taps taps = axis.filter.taps(position);
-    for (; blended < slots[i] + taps.count; blended += band) {
-      do_band(image, needed + blended, count - blended,
-              ring_ + Index{blended % ring_rows_} * lanes_ * pitch_);
-    }
-    blend_down(position, taps, slots[i]);
+  if (planned_ != Frames::Span{begin, end}) plan_rows({begin, end});
+  // `lap` counts the rows that entered the ring before its first.
+  for (int i = 0, blended = 0, lap = 0; i < end - begin; ++i) {
+    for (; blended < slots_[i] + down_.taps[i].count; blended += band)
+      do_band(image, needed_ + blended, needed_count_ - blended, ring_ + blended % ring_rows_ * row_length());
+    while (slots_[i] - lap >= ring_rows_) lap += ring_rows_;
+    blend_down(i, slots_[i] - lap);
     use(row_at(i), result_);
   }
 }

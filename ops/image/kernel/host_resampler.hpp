@@ -1,7 +1,8 @@
 // Resampling on the host.
 //
 // The pass across works on a band of source rows turned on its side, so that a vector holds one element of
-// each row. Both passes are then sums of whole vectors, at any channel count, layout, scale and flip.
+// each row. Both passes are then sums of whole vectors, at any channel count, layout, scale and flip. Pixels
+// of three or more floats fill a vector by themselves, and are not turned.
 #pragma once
 
 #include "ops/image/kernel/host_rows.hpp"
@@ -29,10 +30,11 @@ class Resampler {
       : Resampler(scratch, job, program.template blend<Sum>(), program.lanes,
                   as_pixels(scratch, program.source_fills, job.x.source_frames.pads * program.lanes)) {}
 
-  /// A row that `run` gives holds the content's columns in the output's order, lane after lane, this far
-  /// apart.
-  Index lane_pitch() const { return pitch_; }
-  RowFormat format() const { return {dtype, 1, pitch_}; }
+  /// A row that `run` gives holds the content's columns in the output's order, within so many elements.
+  Index row_length() const { return lanes_ * pitch_; }
+  RowFormat format() const {
+    return keeps_pixels_ ? RowFormat{dtype, lanes_, 1} : RowFormat{dtype, 1, pitch_};
+  }
 
   /// Calls `use(y, row)` for output rows [begin, end), which lie within the content, in either order.
   void run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use);
@@ -42,6 +44,17 @@ class Resampler {
   struct Range {
     Index begin;
     Index end;
+  };
+
+  // The taps of some positions along an axis.
+  struct Weighing {
+    Weighing(HostScratch& scratch, const Filter& filter, Index positions);
+    void set(const Filter& filter, Blend<Sum> blend, Index entry, int position);
+
+    int most_taps;  // in whole steps of the sums
+    Index pitch;
+    Taps* taps;
+    Between* weights;  // [entry][pitch], as put_weight stores them
   };
 
   Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> blend, int lanes,
@@ -59,27 +72,35 @@ class Resampler {
   const Pixel* source_row(Index image, int first_lane, int y, int ahead, Pixel* staging) const;
   void turn(const Pixel* const* rows, Range range, Between* turned) const;
   void blend_across(const Between* turned, int begin, int end, Between* to) const;
+  void blend_pixels(const Pixel* const* rows, int begin, int end, Between* to) const;
   void do_band(Index image, const int* rows, int count, Between* to);
-  void blend_down(int position, Taps taps, int slot);
+  void plan_rows(Frames::Span rows);
+  int row_at(int entry) const {
+    return job_.y.direction > 0 ? planned_.begin + entry : planned_.end - 1 - entry;
+  }
+  void blend_down(int entry, int slot);
 
   const ImageJob& job_;
   Blend<Sum> blend_;
   int lanes_;
   const Pixel* source_fills_;
   int group_lanes_;  // read together
+  bool keeps_pixels_;
   int width_;
   Index pitch_;
-  int taps_across_;
+  Weighing across_;
+  Weighing down_;  // of the planned rows, from the top of the source
   int chunk_columns_;
   int ring_rows_;
   Frames::Span positions_;  // that any column blends
   Range row_range_;
-  Taps* column_taps_;
-  Between* column_weights_;  // for each column, as put_weight stores them
   Pixel* staging_ = nullptr;
   Between* turned_;
-  Between* ring_;  // [ring_rows_][lane][pitch_]
-  Between* row_weights_;
+  Between* ring_;         // [ring_rows_][lane][pitch_]
+  Frames::Span planned_;  // the output rows of the last run
+  int* needed_;           // the source rows that they blend, from the top
+  int needed_count_ = 0;
+  int* slots_;  // for each, how many of those lie above its first tap
   const Between** tap_rows_;
   Pixel* result_;
 };

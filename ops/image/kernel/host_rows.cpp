@@ -3,6 +3,18 @@
 #include <utility>
 
 namespace foveal {
+namespace {
+
+// Where the positions from `first` on stop lying in the same pads, at `end` at the latest.
+int end_of_layer(const Frames& frames, int first, int end) {
+  for (int k = 0; k < frames.pads; ++k) {
+    for (const int edge : {frames.spans[k].begin, frames.spans[k].end})
+      end = edge > first ? std::min(end, edge) : end;
+  }
+  return end;
+}
+
+}  // namespace
 
 template <class Real>
 RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, const ImageJob& job,
@@ -35,6 +47,8 @@ RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, c
     for (std::byte*& room : rooms_) room = scratch.take<std::byte>(bytes);
   }
   prepare_border(scratch);
+  const Index row_bytes = Index{job.x.length} * pixel_lanes_ * sheet_planes_ * to_bytes_;
+  band_rows_ = past_cache ? 1 : static_cast<int>(8192 / row_bytes + 1);
   if (!past_cache) return;
   const int writers = std::min(sheets_ * sheet_planes_, most_writers);
   writers_ = {scratch.take<LineWriter>(writers), static_cast<std::size_t>(writers)};
@@ -83,12 +97,8 @@ template <class Real>
 void RowWriter<Real>::prepare_border(HostScratch& scratch) {
   const Frames& frames = job_.x.frames;
   for (int begin = 0, end = 0; begin < job_.x.length; begin = end) {
-    end = job_.x.length;
-    for (int k = 0; k < frames.pads; ++k) {
-      for (const int edge : {frames.spans[k].begin, frames.spans[k].end})
-        end = edge > begin ? std::min(end, edge) : end;
-    }
-    stretches_[stretch_count_++] = {{begin, end}, frames.layer(begin)};
+    end = end_of_layer(frames, begin, job_.x.length);
+    parts_[part_count_++] = {begin, end - begin, frames.layer(begin)};
   }
   if (frames.pads == 0) return;
 
@@ -117,59 +127,82 @@ LineWriter& RowWriter<Real>::writer_at(int plane, std::byte* to) {
 }
 
 template <class Real>
-HWY_INLINE void RowWriter<Real>::put(int plane, const std::byte* from, std::byte* to, Index bytes) {
+HWY_INLINE void RowWriter<Real>::put(int plane, const std::byte* from, Index from_step, std::byte* to,
+                                     int rows, Index bytes) {
+  if (rows > 1) return copy_runs(to, job_.y.to_stride * to_bytes_, from, from_step, rows, bytes);
   writers_.empty() ? copy_run(to, from, bytes) : writer_at(plane, to).append(from, bytes);
 }
 
 template <class Real>
-HWY_INLINE void RowWriter<Real>::fill(int plane, int layer, std::byte* to, Index bytes) {
+void RowWriter<Real>::fill(int sheet, int layer, std::byte* to, int rows, Index pixels) {
+  const Index bytes = pixels * pixel_lanes_ * to_bytes_;
   const Index most = fill_bytes_;
-  const std::byte* line = fills_ + ((layer - 1) * fill_planes_ + (fill_planes_ > 1 ? plane : 0)) * most;
-  for (; bytes > 0; bytes -= most, to += most) put(plane, line, to, std::min(bytes, most));
+  for (int plane = sheet; plane < sheet + sheet_planes_; ++plane, to += job_.to_channel_stride * to_bytes_) {
+    const std::byte* line = fills_ + ((layer - 1) * fill_planes_ + (fill_planes_ > 1 ? plane : 0)) * most;
+    for (Index done = 0; done < bytes; done += most)
+      put(plane, line, 0, to + done, rows, std::min(bytes - done, most));
+  }
+}
+
+template <class Real>
+HWY_INLINE std::byte* RowWriter<Real>::row_at(Index image, int sheet, int y) const {
+  return static_cast<std::byte*>(job_.to) +
+         (image * job_.to_image_stride + sheet * job_.to_channel_stride + y * job_.y.to_stride) * to_bytes_;
+}
+
+// The rows all lie in `layer`.
+template <class Real>
+HWY_INLINE void RowWriter<Real>::write_band(int sheet, int rows, int layer, std::span<const Part> parts,
+                                            const std::byte* from, Index row_bytes, std::byte* to) {
+  const Index pixel_bytes = Index{pixel_lanes_} * to_bytes_;
+  if (layer > 0 && layer == job_.x.frames.pads) {
+    const Index first = parts.front().first;
+    return fill(sheet, layer, to + first * pixel_bytes, rows,
+                parts.back().first + parts.back().pixels - first);
+  }
+  for (const Part& part : parts) {
+    std::byte* target = to + part.first * pixel_bytes;
+    if (layer > 0 || part.layer > 0) {
+      fill(sheet, std::max(layer, part.layer), target, rows, part.pixels);
+      continue;
+    }
+    const std::byte* source = from + ((part.first - job_.x.frames.content().begin) * format_.pixel_stride +
+                                      sheet * format_.lane_stride) *
+                                         from_bytes_;
+    if (only_copies_) put(sheet, source, row_bytes, target, rows, part.pixels * pixel_bytes);
+    for (int row = 0; row < rows && !only_copies_; ++row)
+      convert(sheet, source + row * row_bytes, target + row * job_.y.to_stride * to_bytes_, part.pixels);
+  }
+}
+
+template <class Real>
+void RowWriter<Real>::write_row(Index image, int y, const void* content) {
+  const int layer = job_.y.frames.content().holds(y) ? 0 : job_.y.frames.layer(y);
+  for (int sheet = 0; sheet < sheets_; ++sheet)
+    write_band(sheet, 1, layer, {parts_, parts_ + part_count_}, static_cast<const std::byte*>(content), 0,
+               row_at(image, sheet, y));
 }
 
 template <class Real>
 void RowWriter<Real>::write(Index image, Span sheets, Span rows, Span columns, const void* content,
                             Index row_bytes) {
-  const Index plane_bytes = job_.to_channel_stride * to_bytes_;
-  const Index pixel_bytes = Index{pixel_lanes_} * to_bytes_;
-  const Index to_row_bytes = job_.y.to_stride * to_bytes_;
-  const Frames::Span inside = job_.y.frames.content();
-  struct Part {
-    Index from;  // both in bytes, from the row's start
-    Index to;
-    Index pixels;
-    int layer;
-  } parts[std::size(decltype(stretches_){})];
+  Part parts[most_parts];
   Part* parts_end = parts;
-  for (const Stretch& stretch : std::span(stretches_, stretch_count_)) {
-    const Span own = part_within(stretch.columns, columns.begin, columns.length());
-    if (own.length() == 0) continue;
-    *parts_end++ = {(own.begin - job_.x.frames.content().begin) * format_.pixel_stride * from_bytes_,
-                    own.begin * pixel_bytes, own.length(), stretch.layer};
+  for (const Part& part : std::span(parts_, part_count_)) {
+    const Index first = std::max<Index>(part.first, columns.begin);
+    const Index end = std::min<Index>(part.first + part.pixels, columns.end);
+    if (first < end) *parts_end++ = {first, end - first, part.layer};
   }
   if (joins_sheets_ && columns.length() == job_.x.length) {
     parts[0].pixels *= sheets.length();
     sheets.end = sheets.begin + 1;
   }
-
-  const bool only_copies = only_copies_;
   for (int sheet = sheets.begin; sheet < sheets.end; ++sheet) {
-    Index from = sheet * format_.lane_stride * from_bytes_;
-    std::byte* to = static_cast<std::byte*>(job_.to) + image * job_.to_image_stride * to_bytes_ +
-                    sheet * plane_bytes + rows.begin * to_row_bytes;
-    for (int y = rows.begin; y < rows.end; ++y, from += row_bytes, to += to_row_bytes) {
-      const int row_layer = inside.holds(y) ? 0 : job_.y.frames.layer(y);
-      for (const Part* part = parts; part != parts_end; ++part) {
-        if (const int layer = std::max(row_layer, part->layer); layer > 0) {
-          for (int i = 0; i < sheet_planes_; ++i)
-            fill(sheet + i, layer, to + part->to + i * plane_bytes, part->pixels * pixel_bytes);
-          continue;
-        }
-        const std::byte* source = static_cast<const std::byte*>(content) + (from + part->from);
-        only_copies ? copy_run(to + part->to, source, part->pixels * pixel_bytes)
-                    : convert(sheet, source, to + part->to, part->pixels);
-      }
+    for (int y = rows.begin, end = 0; y < rows.end; y = end) {
+      end = end_of_layer(job_.y.frames, y, std::min(rows.end, y + band_rows_));
+      write_band(sheet, end - y, job_.y.frames.layer(y), {parts, parts_end},
+                 static_cast<const std::byte*>(content) + (y - rows.begin) * row_bytes, row_bytes,
+                 row_at(image, sheet, y));
     }
   }
 }
@@ -251,10 +284,16 @@ HWY_INLINE void RowWriter<Real>::store(int plane, const std::byte* from, std::by
                                        std::byte* room) {
   if (!values_.is_copy()) {
     if (writers_.empty()) return values_(plane, from, to, count);
-    if (values_.can_stream(count)) return values_.stream(plane, from, writer_at(plane, to), count);
+    LineWriter& writer = writer_at(plane, to);
+    // Streaming does the lines at both ends apart, which short rows do not repay.
+    if (count * to_bytes_ <= LineWriter::most_bytes / 2) {
+      values_(plane, from, writer.piece<std::byte>(), count);
+      return writer.advance(count * to_bytes_);
+    }
+    if (to_bytes_ > 1) return values_.stream(plane, from, writer, count);
     values_(plane, std::exchange(from, room), room, count);
   }
-  put(plane, from, to, count * to_bytes_);
+  put(plane, from, 0, to, 1, count * to_bytes_);
 }
 
 template class RowWriter<float>;

@@ -43,16 +43,15 @@ class RowWriter {
   /// `row_bytes` further on.
   void write(Index image, Span sheets, Span rows, Span columns, const void* content, Index row_bytes);
 
-  void write_row(Index image, int y, const void* content) {
-    write(image, {0, sheets_}, {y, y + 1}, {0, job_.x.length}, content, 0);
-  }
+  void write_row(Index image, int y, const void* content);
 
  private:
   enum class Stage : std::uint8_t { gather, split, mix, join, values };
 
   // Columns that lie in the same pads.
-  struct Stretch {
-    Span columns;
+  struct Part {
+    Index first;
+    Index pixels;
     int layer;
   };
 
@@ -60,13 +59,17 @@ class RowWriter {
   DType line_dtype() const;
   void choose_stages(bool past_cache);
   void prepare_border(HostScratch& scratch);
+  std::byte* row_at(Index image, int sheet, int y) const;
   LineWriter& writer_at(int plane, std::byte* to);
-  void put(int plane, const std::byte* from, std::byte* to, Index bytes);
-  void fill(int plane, int layer, std::byte* to, Index bytes);
+  void put(int plane, const std::byte* from, Index from_step, std::byte* to, int rows, Index bytes);
+  void fill(int sheet, int layer, std::byte* to, int rows, Index pixels);
+  void write_band(int sheet, int rows, int layer, std::span<const Part> parts, const std::byte* from,
+                  Index row_bytes, std::byte* to);
   void convert(int sheet, const std::byte* from, std::byte* to, Index pixels);
   void convert_piece(int sheet, const std::byte* from, std::byte* to, Index pixels);
   void store(int plane, const std::byte* from, std::byte* to, Index count, std::byte* room);
 
+  static constexpr int most_parts = 2 * most_pads + 1;
   static constexpr int most_writers = 8;
   static constexpr Index least_piece = 64;
 
@@ -95,8 +98,9 @@ class RowWriter {
   Stage last_ = Stage::values;  // which writes to the output
   bool only_copies_ = false;
 
-  Stretch stretches_[2 * most_pads + 1];
-  int stretch_count_ = 0;
+  int band_rows_;  // that are written together, a part at a time
+  Part parts_[most_parts];
+  int part_count_ = 0;
   std::byte* fills_ = nullptr;  // [pad][plane, unless all are alike][fill_bytes_]
   Index fill_bytes_ = 0;
   int fill_planes_ = 0;

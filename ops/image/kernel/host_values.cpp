@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "backends/narrow_vector.hpp"
 #include "backends/runs.hpp"
+#include "backends/vector_dtypes.hpp"
 
 namespace foveal {
 namespace {
@@ -12,49 +12,11 @@ namespace {
 constexpr int large_block = 8;
 constexpr int small_block = 2;
 
-template <int Count, int Step = 1, class Body>
-HWY_INLINE void unrolled(const Body& body) {
-#pragma GCC unroll 8
-  for (int i = 0; i < Count; i += Step) body(i);
-}
-
-using HalfOfFloats = simd::Half<Lanes<float>>;
-
-HWY_INLINE Vector<float> as_floats(Vector<double> first, Vector<double> second) {
-  return simd::Combine(Lanes<float>(), simd::DemoteTo(HalfOfFloats(), second),
-                       simd::DemoteTo(HalfOfFloats(), first));
-}
-
-HWY_INLINE void as_doubles(Vector<float> floats, Vector<double>& first, Vector<double>& second) {
-  first = simd::PromoteTo(Lanes<double>(), simd::LowerHalf(HalfOfFloats(), floats));
-  second = simd::PromoteTo(Lanes<double>(), simd::UpperHalf(HalfOfFloats(), floats));
-}
-
-// Doubles take the dtypes that floats hold by way of floats, two vectors to one.
 template <class Real, int Count>
 struct Block {
   static constexpr Index width = lane_count<Real>;
 
   Vector<Real> v[Count];
-
-  template <class T>
-  HWY_INLINE void load(const T* from) {
-    if constexpr (std::is_same_v<RealOf<T>, Real>) {
-      unrolled<Count>([&](int i) { v[i] = load_widened<Real>(from + i * width); });
-    } else {
-      unrolled<Count, 2>([&](int i) { as_doubles(load_widened<float>(from + i * width), v[i], v[i + 1]); });
-    }
-  }
-
-  template <class T>
-  HWY_INLINE void store(T* to, bool streams) {
-    if constexpr (std::is_same_v<RealOf<T>, Real>) {
-      unrolled<Count>([&](int i) { store_narrowed(v[i], to + i * width, streams); });
-    } else {
-      if constexpr (std::is_integral_v<T>) unrolled<Count>([&](int i) { v[i] = simd::Round(v[i]); });
-      unrolled<Count, 2>([&](int i) { store_narrowed(as_floats(v[i], v[i + 1]), to + i * width, streams); });
-    }
-  }
 
   // round_to
   HWY_INLINE void round(DType dtype) {
@@ -66,8 +28,8 @@ struct Block {
         high = static_cast<Real>(highest_of<T>);
       } else if constexpr (sizeof(T) < sizeof(Real)) {
         T stored[Count * width];
-        store(stored, false);
-        load(stored);
+        store_vectors<Real>(v, stored);
+        load_vectors<Real>(stored, v);
       }
     });
     if (is_float(dtype)) return;
@@ -168,8 +130,8 @@ HWY_FLATTEN HWY_NOINLINE void ValueLines<Real>::run_blocks(const Part& part) con
   const Index turn = tables_ == nullptr ? 0 : length % period_;
   for (Index at = part.first, phase = part.phase;;) {
     Block<Real, Vectors> block{};
-    with_type_within<Real>(from_,
-                           [&]<class T>(T) { block.load(reinterpret_cast<const T*>(part.from) + at); });
+    with_type_within<Real>(
+        from_, [&]<class T>(T) { load_vectors<Real>(reinterpret_cast<const T*>(part.from) + at, block.v); });
     Index table = phase;
     for (const ValueStep<Real>* step = first_step; step != end_step; step += lanes_) {
       if (tables_ == nullptr) {
@@ -188,7 +150,8 @@ HWY_FLATTEN HWY_NOINLINE void ValueLines<Real>::run_blocks(const Part& part) con
     }
     with_type_within<Real>(to_, [&]<class T>(T) {
       T* to = reinterpret_cast<T*>(part.to) + (at - part.first);
-      sizeof(T) > 1 && part.streams ? block.store(to, true) : block.store(to, false);
+      sizeof(T) > 1 && part.streams ? store_vectors<Real>(block.v, to, true)
+                                    : store_vectors<Real>(block.v, to);
     });
     if (at == last) return;
     at += length;

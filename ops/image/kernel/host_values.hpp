@@ -35,10 +35,7 @@ class ValueLines {
   /// `to` may be `from`.
   void operator()(int lane, const std::byte* from, std::byte* to, Index count) const;
 
-  /// Whether the next call takes so many values.
-  bool can_stream(Index count) const {
-    return size_of(to_) > 1 && count * size_of(to_) >= LineWriter::line_bytes;
-  }
+  /// For results of at least two bytes, which fill at least a cache line.
   void stream(int lane, const std::byte* from, LineWriter& writer, Index count) const;
 
  private:

@@ -24,13 +24,13 @@ class StripWriter {
         blend_(program.template blend<Sum>()),
         to_bytes_(size_of(program.to)),
         resampler_(scratch, slices_, program),
-        writer_(scratch, program, slices_, {Resampler<Sum>::dtype, 1, resampler_.lane_pitch()}, past_cache,
-                0),
-        row_length_(program.lanes * resampler_.lane_pitch()),
+        writer_(scratch, program, slices_, resampler_.format(), past_cache, 0),
+        row_length_(resampler_.row_length()),
         strip_length_(strip_rows * row_length_),
         ring_size_(job.z.filter.most_taps()),
         ring_(scratch.take<Sum>(ring_size_ * strip_length_)),
         weights_(scratch.take<Sum>(ring_size_)),
+        tap_strips_(scratch.take<const Sum*>(ring_size_)),
         result_(scratch.take<Sum>(row_length_)) {}
 
   void write(Index volume, Frames::Span strip, Frames::Span slices) {
@@ -50,6 +50,7 @@ class StripWriter {
                        [&](int tap, Sum weight) { weights_[tap] = weight; });
         for (unseen = std::max(unseen, taps.first); unseen < taps.first + taps.count; ++unseen)
           resample(unseen, rows);
+        for (int tap = 0; tap < taps.count; ++tap) tap_strips_[tap] = strip_of(taps.first + tap);
       }
       for (int y = strip.begin; y < strip.end; ++y)
         writer_.write_row(slice, y, rows.holds(y) ? blend(taps, y - rows.begin) : nullptr);
@@ -57,13 +58,11 @@ class StripWriter {
   }
 
  private:
-  Sum* ring_row(int source_slice, int row) const {
-    return ring_ + source_slice % ring_size_ * strip_length_ + row * row_length_;
-  }
+  Sum* strip_of(int source_slice) const { return ring_ + source_slice % ring_size_ * strip_length_; }
 
   void resample(int source_slice, Frames::Span rows) {
     slices_.y.source_frames = in_slice(job_.slices.y.source_frames, job_.z.source_frames.layer(source_slice));
-    Sum* strip = ring_row(source_slice, 0);
+    Sum* strip = strip_of(source_slice);
     resampler_.run(source_slice, rows.begin, rows.end, [&](int y, const Sum* row) {
       const Blend<Sum> blend = blend_;
       Sum* to = strip + (y - rows.begin) * row_length_;
@@ -76,12 +75,12 @@ class StripWriter {
   }
 
   const Sum* blend(Taps taps, int row) const {
-    const Sum* first = ring_row(taps.first, row);
+    const Sum* first = tap_strips_[0] + row * row_length_;
     Sum* __restrict sums = result_;
     const Index length = row_length_;
     const Sum first_weight = weights_[0];
     for (int tap = 1; tap < taps.count; ++tap) {
-      const Sum* values = ring_row(taps.first + tap, row);
+      const Sum* values = tap_strips_[tap] + row * row_length_;
       const Sum weight = weights_[tap];
       if (tap == 1) {
         for (Index i = 0; i < length; ++i)
@@ -102,8 +101,9 @@ class StripWriter {
   Index row_length_;
   Index strip_length_;
   int ring_size_;
-  Sum* ring_;  // [ring_size_][row][lane][column]
+  Sum* ring_;  // [ring_size_][row][element]
   Sum* weights_;
+  const Sum** tap_strips_;
   Sum* result_;
 };
 

@@ -2,31 +2,32 @@
 // is a sum of whole lines.
 #include "backends/host_loops.hpp"
 #include "backends/lines.hpp"
-#include "backends/simd.hpp"
+#include "backends/vector_dtypes.hpp"
 #include "ops/image/mix/job.hpp"
 
 namespace foveal::mix {
 namespace {
 
-// Lines are `pitch` apart, which is a multiple of two vectors.
-template <class Real>
-void mix_block(const Real* table, int inputs, const Real* lines, Index pitch, Index count, Real* results) {
+// Up to block_outputs lines of results. `count` is a multiple of two vectors.
+template <class T, class Result, class Real = RealOf<T>>
+void mix_block(const Real* table, int inputs, const T* from, Index from_pitch, int outputs, Result* to,
+               Index to_pitch, Index count) {
   const Lanes<Real> lanes;
   for (Index i = 0; i < count; i += 2 * lane_count<Real>) {
     Vector<Real> sums[block_outputs][2];
     for (int k = 0; k < block_outputs; ++k) sums[k][0] = sums[k][1] = simd::Set(lanes, table[k]);
     for (int input = 0; input < inputs; ++input) {
-      for (int half = 0; half < 2; ++half) {
-        const auto values = simd::Load(lanes, lines + input * pitch + i + half * lane_count<Real>);
-        for (int k = 0; k < block_outputs; ++k)
-          sums[k][half] =
-              simd::MulAdd(simd::Set(lanes, table[(input + 1) * block_outputs + k]), values, sums[k][half]);
+      Vector<Real> values[2];
+      load_vectors<Real>(from + input * from_pitch + i, values);
+      for (int k = 0; k < block_outputs; ++k) {
+        const auto weight = simd::Set(lanes, table[(input + 1) * block_outputs + k]);
+        for (int half = 0; half < 2; ++half)
+          sums[k][half] = simd::MulAdd(weight, values[half], sums[k][half]);
       }
     }
-    for (int k = 0; k < block_outputs; ++k) {
-      for (int half = 0; half < 2; ++half)
-        simd::Store(sums[k][half], lanes, results + k * pitch + i + half * lane_count<Real>);
-    }
+    unrolled<block_outputs>([&](int k) {
+      if (k < outputs) store_vectors<Real>(sums[k], to + k * to_pitch + i);
+    });
   }
 }
 
@@ -50,12 +51,11 @@ struct MixPieces {
     const int inputs = weights->inputs;
     const int outputs = weights->outputs;
     HostScratch scratch;
-    auto* lines = scratch.take<Real>(inputs * pitch);
-    auto* sums = scratch.take<Real>(block_outputs * pitch);
-    auto* picked = scratch.take<T>(inputs * pitch);
-    auto* planes = scratch.take<Result>(outputs * pitch);
+    // Lines lie a little further apart than they are long, so that they do not compete for the cache's sets.
+    const Index apart = pitch + 16;
+    auto* lines = scratch.take<T>(inputs * apart);
+    auto* planes = scratch.take<Result>(outputs * apart);
     auto* joined = scratch.take<Result>(outputs * pitch);
-    std::fill_n(lines, inputs * pitch, 0);  // vectors reach past a short piece
     const bool has_pixels = job->has_pixels();
     LineWriter writer(job->to, past_cache);
     for (Index piece = begin; piece < end; ++piece) {
@@ -64,22 +64,28 @@ struct MixPieces {
       const Index count = std::min(pitch, job->pixels() - first);
       const T* from = static_cast<const T*>(job->from) + job->offset(image, first, inputs);
       Result* to = static_cast<Result*>(job->to) + job->offset(image, first, outputs);
-      if (has_pixels) transpose(from, inputs, picked, pitch, count, inputs);
-      for (int input = 0; input < inputs; ++input)
-        widen_line(has_pixels ? picked + input * pitch : from + input * job->inner, lines + input * pitch,
-                   count);
-      for (int output = 0; output < outputs; ++output) {
-        if (output % block_outputs == 0)
-          mix_block(weights->of_block(output), inputs, lines, pitch, count, sums);
-        if (!has_pixels) writer.seek(to + output * job->inner);
-        narrow_line(sums + output % block_outputs * pitch,
-                    has_pixels ? planes + output * pitch : writer.piece<Result>(), count);
-        if (!has_pixels) writer.advance(count * Index{sizeof(Result)});
+      const Index whole = round_up<Index>(count, 2 * lane_count<Real>);
+      const bool reads_lines = has_pixels || whole != count;
+      const bool writes_planes = reads_lines || past_cache;
+      if (has_pixels) transpose(from, inputs, lines, apart, count, inputs);
+      for (int input = 0; input < inputs && whole != count; ++input) {
+        if (!has_pixels) std::copy_n(from + input * job->inner, count, lines + input * apart);
+        std::fill_n(lines + input * apart + count, whole - count, T{});
       }
-      if (!has_pixels) continue;
-      transpose(planes, pitch, joined, outputs, outputs, count);
-      writer.seek(to);
-      writer.append(joined, count * outputs * Index{sizeof(Result)});
+      for (int output = 0; output < outputs; output += block_outputs) {
+        mix_block(weights->of_block(output), inputs, reads_lines ? lines : from,
+                  reads_lines ? apart : job->inner, outputs - output,
+                  writes_planes ? planes + output * apart : to + output * job->inner,
+                  writes_planes ? apart : job->inner, whole);
+      }
+      const auto write = [&](const Result* results, Result* target, Index values) {
+        writer.seek(target);
+        writer.append(results, values * Index{sizeof(Result)});
+      };
+      if (has_pixels) transpose(planes, apart, past_cache ? joined : to, outputs, outputs, count);
+      if (has_pixels && past_cache) write(joined, to, count * outputs);
+      for (int output = 0; output < outputs && writes_planes && !has_pixels; ++output)
+        write(planes + output * apart, to + output * job->inner, count);
     }
   }
 

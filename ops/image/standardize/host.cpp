@@ -1,20 +1,22 @@
-// standardize on the host. A row of a tile is a line for the vectoriser, with an accumulator for each column.
+// standardize on the host. Vectors run along the rows of a tile, with an accumulator for each column.
 #include "backends/host_loops.hpp"
 #include "backends/lines.hpp"
+#include "backends/vector_dtypes.hpp"
 #include "ops/image/standardize/runs.hpp"
 
 namespace foveal::standardize {
 namespace {
 
+constexpr Index lanes = lane_count<double>;
+
 // Calls `body(offset, values, count)` for each row.
 template <class T, class Body>
 void for_each_row(const T* from, const Tiles::Tile& tile, int width, const Body& body) {
   constexpr Index ahead = 4096 / sizeof(T);
-  alignas(64) RealOf<T> room[tile_columns];
   for (Index at = tile.begin; at < tile.end; at += width) {
     const Index count = std::min<Index>(tile.columns, tile.end - at);
     if (at + ahead < tile.end) prefetch(from + at + ahead, count * Index{sizeof(T)});
-    body(at, widened(from + at, room, count), count);
+    body(at, from + at, count);
   }
 }
 
@@ -47,9 +49,21 @@ struct SumTiles {
     repeat(firsts, kinds, columns);
     with_type(runs->dtype, [&]<class T>(T) {
       for_each_row(static_cast<const T*>(runs->from), tile, tiles.width(),
-                   [&](Index, const auto* values, Index count) {
-                     for (Index i = 0; i < count; ++i)
-                       add_distance(values[i] - firsts[i], distances[i], squares[i]);
+                   [&](Index, const T* values, Index count) {
+                     const Lanes<double> tag;
+                     Index i = 0;
+                     for (Vector<double> v[2]; i + 2 * lanes <= count; i += 2 * lanes) {
+                       load_vectors<double>(values + i, v);
+                       unrolled<2>([&](int half) {
+                         const Index at = i + half * lanes;
+                         const auto distance = v[half] - simd::Load(tag, firsts + at);
+                         simd::Store(simd::Load(tag, distances + at) + distance, tag, distances + at);
+                         simd::Store(simd::MulAdd(distance, distance, simd::Load(tag, squares + at)), tag,
+                                     squares + at);
+                       });
+                     }
+                     for (; i < count; ++i)
+                       add_distance(widen<double>(values[i]) - firsts[i], distances[i], squares[i]);
                    });
     });
     for (int kind = 0; kind < kinds; ++kind) {
@@ -103,12 +117,21 @@ struct ScaleTiles {
     }
     for (double* line : {means, scales}) repeat(line, kinds, used_columns(tile));
     for_each_row(static_cast<const T*>(runs->from), tile, tiles.width(),
-                 [&](Index at, const auto* values, Index count) {
-                   alignas(64) RealOf<Result> results[tile_columns];
-                   for (Index i = 0; i < count; ++i)
-                     results[i] = static_cast<RealOf<Result>>(Scaling{means[i], scales[i]}(values[i]));
+                 [&](Index at, const T* values, Index count) {
                    writer.seek(static_cast<Result*>(runs->to) + at);
-                   narrow_line(results, writer.piece<Result>(), count);
+                   auto* const results = writer.piece<Result>();
+                   const Lanes<double> tag;
+                   Index i = 0;
+                   for (Vector<double> v[2]; i + 2 * lanes <= count; i += 2 * lanes) {
+                     load_vectors<double>(values + i, v);
+                     unrolled<2>([&](int half) {
+                       v[half] = (v[half] - simd::Load(tag, means + i + half * lanes)) *
+                                 simd::Load(tag, scales + i + half * lanes);
+                     });
+                     store_vectors<double>(v, results + i);
+                   }
+                   for (; i < count; ++i)
+                     results[i] = narrow<Result>(Scaling{means[i], scales[i]}(widen<double>(values[i])));
                    writer.advance(count * Index{sizeof(Result)});
                  });
   }

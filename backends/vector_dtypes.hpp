@@ -1,4 +1,4 @@
-// narrow (backends/number.hpp), for the host's SIMD vectors.
+// narrow and widen (backends/number.hpp), for the host's SIMD vectors.
 #pragma once
 
 #include "backends/simd_numbers.hpp"
@@ -60,6 +60,47 @@ HWY_INLINE void store_narrowed(Vector<RealOf<T>> values, T* to, bool streams = f
     if (streams) return simd::Stream(bits, lanes, target);
   }
   simd::StoreU(bits, lanes, target);
+}
+
+template <int Count, int Step = 1, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+#pragma GCC unroll 8
+  for (int i = 0; i < Count; i += Step) body(i);
+}
+
+using HalfOfFloats = simd::Half<Lanes<float>>;
+
+HWY_INLINE Vector<float> as_floats(Vector<double> first, Vector<double> second) {
+  return simd::Combine(Lanes<float>(), simd::DemoteTo(HalfOfFloats(), second),
+                       simd::DemoteTo(HalfOfFloats(), first));
+}
+
+HWY_INLINE void as_doubles(Vector<float> floats, Vector<double>& first, Vector<double>& second) {
+  first = simd::PromoteTo(Lanes<double>(), simd::LowerHalf(HalfOfFloats(), floats));
+  second = simd::PromoteTo(Lanes<double>(), simd::UpperHalf(HalfOfFloats(), floats));
+}
+
+/// Doubles take the dtypes that floats hold by way of floats, two vectors to one.
+template <class Real, class T, int Count>
+HWY_INLINE void load_vectors(const T* from, Vector<Real> (&v)[Count]) {
+  constexpr Index width = lane_count<Real>;
+  if constexpr (std::is_same_v<RealOf<T>, Real>) {
+    unrolled<Count>([&](int i) { v[i] = load_widened<Real>(from + i * width); });
+  } else {
+    unrolled<Count, 2>([&](int i) { as_doubles(load_widened<float>(from + i * width), v[i], v[i + 1]); });
+  }
+}
+
+template <class Real, class T, int Count>
+HWY_INLINE void store_vectors(const Vector<Real> (&v)[Count], T* to, bool streams = false) {
+  constexpr Index width = lane_count<Real>;
+  if constexpr (std::is_same_v<RealOf<T>, Real>) {
+    unrolled<Count>([&](int i) { store_narrowed(v[i], to + i * width, streams); });
+  } else {
+    const auto exact = [&](int i) { return std::is_integral_v<T> ? simd::Round(v[i]) : v[i]; };
+    unrolled<Count, 2>(
+        [&](int i) { store_narrowed(as_floats(exact(i), exact(i + 1)), to + i * width, streams); });
+  }
 }
 
 }  // namespace foveal
