@@ -74,6 +74,18 @@ struct Gather {
   }
 };
 
+// On the host, the masks beyond an image's count.
+struct Clear {
+  float* values;
+  Index count;
+
+  Index size() const { return count; }
+  Index bytes() const { return count * Index{sizeof(float)}; }
+  void operator()(Index begin, Index end) const {
+    std::memset(values + begin, 0, (end - begin) * sizeof(float));
+  }
+};
+
 const void* image_of(const Tensor& tensor, Index image) {
   return tensor.as<std::byte>() + image * (tensor.bytes() / tensor.shape[0]);
 }
@@ -139,15 +151,18 @@ class InstanceMasks : public Op {
     }
     for_each_item<Gather>(context, {"foveal::instance_masks::gather", "each coefficient stands alone"},
                           gathers);
-    for (std::size_t i = 0; i < products.size(); ++i) {
-      MatrixProduct& product = products[i];
-      // A GPU multiplies the spare rows' zeros, which is quicker than waiting for the count.
-      if (!context.is_gpu()) {
+    // A GPU multiplies the spare rows' zeros, which is quicker than waiting for the count.
+    if (!context.is_gpu()) {
+      PooledVector<Clear> spare;
+      for (std::size_t i = 0; i < products.size(); ++i) {
+        MatrixProduct& product = products[i];
         const auto count = static_cast<Index>(gathers[i].count());
-        std::memset(product.result + count * product.columns, 0,
-                    (product.rows - count) * product.columns * sizeof(float));
+        spare.push_back({product.result + count * product.columns, (product.rows - count) * product.columns});
         product.rows = count;
       }
+      for_each_span<Clear>(context, {"foveal::instance_masks::clear", "spare masks are zeros"}, spare);
+    }
+    for (const MatrixProduct& product : products) {
       if (product.rows > 0) gemm(context, {"foveal::instance_masks", "one product an image"}, product);
     }
   }

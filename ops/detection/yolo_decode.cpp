@@ -218,7 +218,7 @@ void YoloDecode::run(Context& context, std::span<const Batch> inputs, std::span<
       if (outputs.size() > 1 && !computes_scores) copy_channels(first_score(), outputs[1][i].tensor);
       if (outputs.size() > 2) copy_channels(shape.channels - masks_, outputs[2][i].tensor);
     }
-    context.is_gpu() ? decode_rows<T>(context, tasks) : decode_rows_on_host<T>(context, tasks);
+    context.is_gpu() ? decode_rows_on_gpu<T>(context, tasks) : decode_rows_on_host<T>(context, tasks);
     copy_strided(context, "foveal::yolo_decode", sizeof(T), copies);
   });
 }

@@ -56,7 +56,7 @@ struct DecodeTask {
 
 /// One launch.
 template <class T>
-void decode_rows(Context& context, std::span<const DecodeTask<T>> tasks);
+void decode_rows_on_gpu(Context& context, std::span<const DecodeTask<T>> tasks);
 template <class T>
 void decode_rows_on_host(const Context& context, std::span<const DecodeTask<T>> tasks);
 

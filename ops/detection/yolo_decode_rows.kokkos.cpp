@@ -1,4 +1,4 @@
-// yolo_decode's kernel, for when nms does not follow at once.
+// yolo_decode's GPU kernel, for when nms does not follow at once.
 #include "backends/gpu_loops.hpp"
 #include "ops/detection/yolo_decode.hpp"
 
@@ -10,34 +10,6 @@ FOVEAL_FUNCTION T stored_score(const typename nms::ScoreRows<T>::Entry& entry, i
   const nms::Labels labels = entry.labels();
   return narrow<T>(label >= labels.begin && label < labels.end ? entry.score(label) : 0);
 }
-
-template <class T>
-struct DecodeOnHost {
-  DecodeTask<T> task;
-
-  Index size() const { return task.images * task.rows.entries(); }
-  Index bytes() const {
-    return size() * (32 + (task.scores == nullptr ? 0 : 2 * Index{sizeof(T)} * task.rows.classes));
-  }
-
-  void operator()(Index begin, Index end) const {
-    const DecodeTask<T> own = task;  // no store can change a local, which lets the loops vectorise
-    const int classes = own.rows.classes;
-    for (Index row = begin; row < end; ++row) {
-      const Index image = row / own.rows.entries();
-      const typename nms::ScoreRows<T>::Entry entry(own.rows, image,
-                                                    static_cast<int>(row - image * own.rows.entries()));
-      store_values(own.boxes + 4 * row, entry.box());
-      if (own.scores == nullptr) continue;
-      T* scores = own.scores + row * classes;
-      if (own.rows.scoring == nms::Scoring::objectness && own.rows.strides.channel == 1) {
-        for (int label = 0; label < classes; ++label) scores[label] = narrow<T>(entry.score(label));
-      } else {
-        for (int label = 0; label < classes; ++label) scores[label] = stored_score<T>(entry, label);
-      }
-    }
-  }
-};
 
 // A block of threads takes some entries of one image, and their scores as one run.
 template <class T>
@@ -93,20 +65,14 @@ struct DecodeOnGpu {
 }  // namespace
 
 template <class T>
-void decode_rows(Context& context, std::span<const DecodeTask<T>> tasks) {
-  const Kernel kernel{"foveal::yolo_decode", "each entry stands alone"};
-  if (context.is_gpu())
-    return for_each_gpu_item<DecodeOnGpu<T>>(context, kernel,
-                                             PooledVector<DecodeOnGpu<T>>(tasks.begin(), tasks.end()));
-  PooledVector<DecodeOnHost<T>> jobs;
-  jobs.reserve(tasks.size());
-  for (const DecodeTask<T>& task : tasks) jobs.push_back({task});
-  for_each_span<DecodeOnHost<T>>(context, kernel, jobs);
+void decode_rows_on_gpu(Context& context, std::span<const DecodeTask<T>> tasks) {
+  for_each_gpu_item<DecodeOnGpu<T>>(context, {"foveal::yolo_decode", "each entry stands alone"},
+                                    PooledVector<DecodeOnGpu<T>>(tasks.begin(), tasks.end()));
 }
 
-template void decode_rows(Context&, std::span<const DecodeTask<Half>>);
-template void decode_rows(Context&, std::span<const DecodeTask<BFloat16>>);
-template void decode_rows(Context&, std::span<const DecodeTask<float>>);
-template void decode_rows(Context&, std::span<const DecodeTask<double>>);
+template void decode_rows_on_gpu(Context&, std::span<const DecodeTask<Half>>);
+template void decode_rows_on_gpu(Context&, std::span<const DecodeTask<BFloat16>>);
+template void decode_rows_on_gpu(Context&, std::span<const DecodeTask<float>>);
+template void decode_rows_on_gpu(Context&, std::span<const DecodeTask<double>>);
 
 }  // namespace foveal

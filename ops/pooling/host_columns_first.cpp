@@ -44,7 +44,9 @@ struct Blocks {
     if (tiles == 1 && plan.volume() < most_code && all_rows < most_code / (row_step * plan.inner)) {
       const Index plane_bytes = plan.volume() * size_of(work.rule.dtype);
       const Index whole = std::min(2 * usual / (pitch * all_rows), most_read_bytes / plane_bytes);
-      planes = std::clamp<Index>(whole, 1, plan.outer);
+      // More planes share the cost of a scan, but placing their sites pays only if many blocks use them.
+      const Index enough = std::max({Index{8}, 48 / all_rows, plan.outer / 32});
+      planes = std::clamp<Index>(std::min(whole, enough), 1, plan.outer);
       rows =
           whole > 0 ? all_rows : std::min(usual / pitch, most_read_bytes / divide_up(plane_bytes, all_rows));
       rows = std::clamp<Index>(rows, 1, all_rows);
