@@ -9,6 +9,8 @@
 namespace foveal::pooling {
 namespace {
 
+constexpr Index vector_bytes = sizeof(ByteOrder);  // at most; padding is written in such pieces
+
 // The input pixels, with any padding, that so many neighbouring windows cover.
 Index covered(const Axis& w, Index windows) { return (windows - 1) * w.stride + w.span(); }
 
@@ -29,7 +31,7 @@ struct Blocks {
     constexpr Index most_read_bytes = 64 << 10;  // leaves threads enough blocks to share
     const Plan& plan = work.plan;
     const Axis& w = plan.w;
-    const Index lanes = work.scanner.lanes;
+    const Index lanes = vector_bytes / size_of(work.scanner.lane_dtype);
     const Index usual = usual_bytes / size_of(work.scanner.lane_dtype);
     // Neighbouring tiles both scan the columns that their windows share, so a tile is several windows wide.
     tiles = divide_up(w.outputs, divide_up(std::max(usual / plan.inner, 4 * w.span()), w.stride));
@@ -136,8 +138,6 @@ class ColumnsFirst {
   }
 
  private:
-  static constexpr Index vector_bytes = sizeof(ByteOrder);
-
   struct Block {
     Index planes, rows, windows;
     Index first = 0;  // input pixels: where its columns start, how many they are, and the padding around them

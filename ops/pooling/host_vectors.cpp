@@ -73,7 +73,8 @@ HWY_INLINE bool find_maxima_by_bits(const T* const (&from)[2], std::span<const T
   if (!simd::AllFalse(lanes, is_unsettled)) return false;
   if constexpr (HasCodes) {
     Vector<std::int16_t> first[2] = {zero, zero};
-    for (auto tap = taps.rbegin(); tap != taps.rend(); ++tap) {
+    for (const Tap* tap = taps.data() + taps.size(); tap != taps.data();) {
+      --tap;
       const auto code = simd::Set(lanes, static_cast<std::int16_t>(tap->code));
 #pragma GCC unroll 2
       for (int i = 0; i < 2; ++i) first[i] = simd::IfThenElse(load(i, *tap) == most[i], code, first[i]);
