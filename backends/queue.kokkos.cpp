@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "backends/tuning.hpp"
+
 namespace foveal {
 
 std::unique_ptr<Context> Context::on_stream(void* stream) {
@@ -137,14 +139,19 @@ const void* Context::stage_bytes(std::span<const std::byte> table) {
   const Index place = queue_->ring_used;
   queue_->ring_used += round_up<Index>(bytes, 256);
   auto* staged = static_cast<std::byte*>(queue_->device_ring.get()) + place;
-  const void* from = table.data();
   // A copy from pinned memory goes to a copy engine, and the next kernel then starts 10 us later.
-  if (table.size() > most_inline_upload) {
-    if (!queue_->host_ring) queue_->host_ring = allocate(queue_->ring_bytes, Memory::host);
-    from = std::memcpy(static_cast<std::byte*>(queue_->host_ring.get()) + place, from, bytes);
-    queue_->host_ring_is_busy = true;
+  if (table.size() <= most_inline_upload ||
+      (table.size() <= 4 * most_inline_upload && tunable("tables go inline", true))) {
+    for (std::size_t done = 0; done < table.size(); done += most_inline_upload)
+      copy(staged + done, Memory::device, &table[done], Memory::host,
+           static_cast<Index>(std::min(most_inline_upload, table.size() - done)));
+    return staged;
   }
-  copy(staged, Memory::device, from, Memory::host, bytes);
+  if (!queue_->host_ring) queue_->host_ring = allocate(queue_->ring_bytes, Memory::host);
+  const void* pinned =
+      std::memcpy(static_cast<std::byte*>(queue_->host_ring.get()) + place, table.data(), bytes);
+  queue_->host_ring_is_busy = true;
+  copy(staged, Memory::device, pinned, Memory::host, bytes);
   return staged;
 }
 

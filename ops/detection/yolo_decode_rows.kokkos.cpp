@@ -1,15 +1,10 @@
 // yolo_decode's GPU kernel, for when nms does not follow at once.
+#include "backends/gpu_address.hpp"
 #include "backends/gpu_loops.hpp"
 #include "ops/detection/yolo_decode.hpp"
 
 namespace foveal {
 namespace {
-
-template <class T>
-FOVEAL_FUNCTION T stored_score(const typename nms::ScoreRows<T>::Entry& entry, int label) {
-  const nms::Labels labels = entry.labels();
-  return narrow<T>(label >= labels.begin && label < labels.end ? entry.score(label) : 0);
-}
 
 // A block of threads takes some entries of one image, and their scores as one run.
 template <class T>
@@ -40,25 +35,48 @@ struct DecodeOnGpu {
     const int first = block.remainder * block_entries;
     const int entries = lesser(block_entries, task.rows.entries() - first);
     const Index first_row = image * task.rows.entries() + first;
-    const int count = task.scores == nullptr ? 0 : entries * task.rows.classes;
-    FOVEAL_NO_UNROLL
-    for (int next = thread; next < count; next += at_once * team_threads) {
-      T scores[at_once];
-      FOVEAL_UNROLL
-      for (int i = 0; i < at_once; ++i) {
-        const Divisor::Result place = classes.divide(lesser(next + i * team_threads, count - 1));
-        const Entry entry(task.rows, image, first + place.quotient);
-        scores[i] = task.rows.scoring == nms::Scoring::labelled ? stored_score<T>(entry, place.remainder)
-                                                                : narrow<T>(entry.score(place.remainder));
-      }
-      FOVEAL_UNROLL
-      for (int i = 0; i < at_once; ++i) {
-        if (next + i * team_threads < count)
-          task.scores[first_row * task.rows.classes + next + i * team_threads] = scores[i];
+    const nms::Box box = task.rows.boxes.at(image, first + lesser(thread, entries - 1));
+    if (task.scores != nullptr) {
+      T* scores = task.scores + first_row * task.rows.classes;
+      const int count = entries * task.rows.classes;
+      if (task.rows.scoring == nms::Scoring::objectness && task.rows.strides.channel == 1) {
+        weigh_scores(task.rows.values + task.rows.strides.at(image, first), scores, thread, count);
+      } else {
+        FOVEAL_NO_UNROLL
+        for (int next = thread; next < count; next += team_threads) {
+          const Divisor::Result place = classes.divide(next);
+          const Entry entry(task.rows, image, first + place.quotient);
+          const nms::Labels labels = entry.labels();
+          const bool has_score = place.remainder >= labels.begin && place.remainder < labels.end;
+          scores[next] = narrow<T>(has_score ? entry.score(place.remainder) : 0);
+        }
       }
     }
-    if (thread < entries)
-      store_values(task.boxes + 4 * (first_row + thread), task.rows.boxes.at(image, first + thread));
+    if (thread < entries) store_values(task.boxes + 4 * (first_row + thread), box);
+  }
+
+  // What Entry::score gives, with several loads in flight.
+  FOVEAL_FUNCTION void weigh_scores(const T* from, T* to, int thread, int count) const {
+    const auto pitch = static_cast<int>(task.rows.strides.entry);
+    FOVEAL_NO_UNROLL
+    for (int next = thread; next < count; next += at_once * team_threads) {
+      T factors[at_once]{};
+      T values[at_once]{};
+      FOVEAL_UNROLL
+      for (int i = 0; i < at_once; ++i) {
+        if (next + i * team_threads >= count) break;
+        const Divisor::Result place = classes.divide(next + i * team_threads);
+        const T* row = stepped(from, place.quotient, pitch);
+        factors[i] = row[-1];
+        values[i] = *stepped(row, place.remainder, 1);
+      }
+      FOVEAL_UNROLL
+      for (int i = 0; i < at_once; ++i) {
+        if (next + i * team_threads >= count) break;
+        to[next + i * team_threads] =
+            narrow<T>(nms::weighted_score(widen<RealOf<T>>(factors[i]), widen<RealOf<T>>(values[i])));
+      }
+    }
   }
 };
 

@@ -384,13 +384,17 @@ void ImageBuilder::add_jobs(const Tensor& output, PooledVector<ImageJob>& jobs,
 }
 
 std::optional<StridedCopy> ImageBuilder::as_copy(const Tensor& output) const {
-  if (!is_view() || image_ || output.layout.empty() || lane_stride_ != input_.tensor.stride('C') ||
-      output.extent('C') != input_.tensor.extent('C'))
+  if (!is_view() || (image_ && output.layout[0] != 'N') || output.layout.empty() ||
+      lane_stride_ != input_.tensor.stride('C') || output.extent('C') != input_.tensor.extent('C'))
     return {};
   Dims strides;
   for (const char letter : output.layout.letters()) strides.push_back(view_stride(letter));
-  return StridedCopy{output.data, input_.tensor.as<std::byte>() + view_offset() * size_of(output.dtype),
-                     output.shape, strides};
+  Dims shape = output.shape;
+  if (image_) shape[0] = 1;
+  const Index bytes = size_of(output.dtype);
+  return StridedCopy{output.as<std::byte>() + image() * output.strides[0] * bytes,
+                     input_.tensor.as<std::byte>() + (view_offset() + image() * image_stride_) * bytes, shape,
+                     strides};
 }
 
 }  // namespace foveal

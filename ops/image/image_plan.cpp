@@ -1,44 +1,58 @@
 #include "ops/image/image_plan.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "backends/tuning.hpp"
+#include "ops/image/kernel/gpu_simple.hpp"
 
 namespace foveal {
 namespace {
 
-template <class Real>
-bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs) {
-  if constexpr (std::is_same_v<Real, float>) {
-    if (run_stream_on_gpu(context, program, jobs)) return true;
+// Whether each `period` values of a list have the same bits.
+template <class T>
+bool repeats_within(const PooledVector<T>& list, std::size_t period) {
+  const auto bytes = std::as_bytes(std::span(list));
+  for (std::size_t i = 1; i < list.size(); ++i) {
+    if (i % period != 0 && std::memcmp(&bytes[i * sizeof(T)], &bytes[(i - 1) * sizeof(T)], sizeof(T)) != 0)
+      return false;
   }
-  if (run_moves_on_gpu(context, program, jobs) || run_pointwise_on_gpu(context, program, jobs)) return true;
-  if constexpr (std::is_same_v<Real, float>) {
-    return (tunable("gather two taps", true) && run_two_taps_on_gpu(context, program, jobs)) ||
-           run_two_passes_on_gpu(context, program, jobs);
-  } else {
-    return false;
-  }
+  return true;
 }
 
-template <class Real>
-bool run_on_gpu(Context& context, const Program<Real>& program, std::span<const VolumeJob> jobs) {
-  if (run_moves_on_gpu(context, program, jobs)) return true;
-  if constexpr (std::is_same_v<Real, float>) {
-    if (run_march_on_gpu(context, program, jobs)) return true;
+// Job is ImageJob or VolumeJob. The variants are tried from the narrowest to the widest.
+template <class Real, class Job>
+bool run_on_gpu(Context& context, const Program<Real>& program, const ValuePlan::Tables<Real>& tables,
+                std::span<const Job> jobs) {
+  constexpr bool in_floats = std::is_same_v<Real, float>;
+  if (repeats_within(tables.fills, tables.fills.size()) &&
+      run_moves_on_gpu(context, program, jobs, tables.fills.empty() ? 0 : tables.fills[0]))
+    return true;
+  if constexpr (std::is_same_v<Job, VolumeJob>) {
+    if constexpr (in_floats) {
+      if (run_march_on_gpu(context, program, jobs)) return true;
+    }
+    return run_three_passes_on_gpu(context, program, jobs);
+  } else if constexpr (in_floats) {
+    return run_stream_on_gpu(context, program, jobs, repeats_within(tables.steps, program.channels)) ||
+           run_pointwise_on_gpu(context, program, jobs) ||
+           (tunable("gather two taps", true) && run_two_taps_on_gpu(context, program, jobs)) ||
+           run_two_passes_on_gpu(context, program, jobs);
+  } else {
+    return run_pointwise_on_gpu(context, program, jobs);
   }
-  return run_three_passes_on_gpu(context, program, jobs);
 }
 
 // One of the lists is empty.
 template <class Real>
-void run_program(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs,
-                 std::span<const VolumeJob> volumes) {
+void run_program(Context& context, const Program<Real>& program, const ValuePlan::Tables<Real>& tables,
+                 std::span<const ImageJob> jobs, std::span<const VolumeJob> volumes) {
   if (volumes.empty()) {
-    if (!(context.is_gpu() ? run_on_gpu(context, program, jobs) : run_image_on_host(context, program, jobs)))
+    if (!(context.is_gpu() ? run_on_gpu(context, program, tables, jobs)
+                           : run_image_on_host(context, program, jobs)))
       run_image_by_elements(context, program, jobs);
-  } else if (!(context.is_gpu() ? run_on_gpu(context, program, volumes)
+  } else if (!(context.is_gpu() ? run_on_gpu(context, program, tables, volumes)
                                 : run_volumes_on_host(context, program, volumes))) {
     run_volumes_by_elements(context, program, volumes);
   }
@@ -132,10 +146,10 @@ template <class Real>
 void ImagePlan::launch(Context& context, Compiled<Real>& compiled) {
   if (context.is_gpu()) {  // whose copies of the tables may not last
     ValuePlan::Tables<Real> tables;
-    return run_program(context, values_.program(context, tables), jobs_, volumes_);
+    return run_program(context, values_.program(context, tables), tables, jobs_, volumes_);
   }
   if (!compiled.on_host) compiled.on_host = values_.program(context, compiled.tables);
-  run_program(context, *compiled.on_host, jobs_, volumes_);
+  run_program(context, *compiled.on_host, compiled.tables, jobs_, volumes_);
 }
 
 void ImagePlan::run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) {

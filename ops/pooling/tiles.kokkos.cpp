@@ -12,6 +12,7 @@ namespace foveal::pooling {
 namespace {
 
 constexpr int most_values = 6656;  // in scratch, which leaves room for eight teams on a multiprocessor
+constexpr int most_width = 128;    // of a tile, in elements
 constexpr int at_once = 4;
 
 struct TileAxis : BasicAxis<int> {
@@ -52,7 +53,7 @@ struct PoolTiles {
       return Index{h.inputs_of(tall)} * ((w.inputs_of(wide) * inner.value() | 1) + wide * inner.value());
     };
     const auto even_part = [](int length, int most) { return divide_up(length, divide_up(length, most)); };
-    int wide = even_part(w.outputs, std::max(128 / (w.stride * inner.value()), 1));
+    int wide = even_part(w.outputs, (most_width / inner.value() - w.kernel) / w.stride + 1);
     while (wide > 1 && values(std::min(h.outputs, divide_up(h.kernel, h.stride)), wide) > room) wide /= 2;
     const Index most_height = room / (values(1, wide) / h.kernel);
     const int tall =
@@ -78,51 +79,67 @@ struct PoolTiles {
     int top, left;  // of its outputs, in pixels
   };
 
+  // A thread keeps to one column of each pass, and takes every `step`-th row from its first.
+  struct Share {
+    int column;
+    int first_row;
+    int step;
+    bool is_idle;
+
+    FOVEAL_FUNCTION Share(int thread, const Divisor& length)
+        : column(length.divide(thread).remainder),
+          first_row(length.divide(thread).quotient),
+          step(length.divide(team_threads).quotient),
+          is_idle(first_row >= step) {}
+  };
+
   // Outside the data, a mean finds zeros, and a maximum the nearest value, which its window has anyway.
   template <class T>
   FOVEAL_FUNCTION void load(const Tile& tile, int thread, float* loaded) const {
+    using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t,
+                                    std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t>>;
     constexpr int in_flight = 8;
+    const Share share(thread, width);
+    if (share.is_idle) return;
     const int row_length = w.length * inner.value();
-    const T* from = static_cast<const T*>(input) + tile.plane * h.length * row_length;
-    const int count = tile.planes * height.value() * width.value();
+    int x = (tile.left * w.stride - w.leading) * inner.value() + share.column;
+    const bool has_column = x >= 0 && x < row_length;
+    if (!has_column) x = (x < 0 ? 0 : row_length - inner.value()) + inner.divide(share.column).remainder;
+    const Word* from = static_cast<const Word*>(input) + (tile.plane * h.length * row_length + x);
+    const int count = tile.planes * height.value();
     const int top = tile.top * h.stride - h.leading;
-    const int left = (tile.left * w.stride - w.leading) * inner.value();
     FOVEAL_NO_UNROLL
-    for (int next = thread; next < count; next += in_flight * team_threads) {
-      T values[in_flight];
-      int places[in_flight];
+    for (int next = share.first_row; next < count; next += in_flight * share.step) {
+      std::uint32_t words[in_flight];  // a register each, so that no load waits for the one before it
       FOVEAL_UNROLL
       for (int i = 0; i < in_flight; ++i) {
-        const Divisor::Result at = width.divide(lesser(next + i * team_threads, count - 1));
-        const Divisor::Result row = height.divide(at.quotient);
+        const Divisor::Result row = height.divide(lesser(next + i * share.step, count - 1));
         const int y = clamped(top + row.remainder, 0, h.length - 1);
-        int x = left + at.remainder;
-        const bool has_column = static_cast<unsigned>(x) < static_cast<unsigned>(row_length);
-        if (!has_column) x = (x < 0 ? 0 : row_length - inner.value()) + inner.divide(at.remainder).remainder;
-        values[i] = Average && !(has_column && y == top + row.remainder)
-                        ? T{}
-                        : *stepped(from, (row.quotient * h.length + y) * row_length + x, 1);
-        places[i] = at.quotient * pitch() + at.remainder;
+        const bool is_zero = Average && !(has_column && y == top + row.remainder);
+        words[i] = is_zero ? 0 : *stepped(from, row.quotient * h.length + y, row_length);
       }
       FOVEAL_UNROLL
       for (int i = 0; i < in_flight; ++i) {
-        if (next + i * team_threads < count) loaded[places[i]] = widen<float>(values[i]);
+        if (next + i * share.step < count)
+          loaded[(next + i * share.step) * pitch() + share.column] =
+              widen<float>(bits_as<T>(static_cast<Word>(words[i])));
       }
     }
   }
 
-  // Calls `use(i, result)` for this thread's share of `count` windows. `start(i)` is where one's first tap
-  // is.
+  // Calls `use(row, result)` for this thread's share of `count` rows. `start(row)` is where a window's first
+  // tap is.
   template <class Start, class Use>
-  FOVEAL_FUNCTION void pool(int thread, int count, int taps, int step, const Start& start,
+  FOVEAL_FUNCTION void pool(const Share& share, int count, int taps, int step, const Start& start,
                             const Use& use) const {
+    if (share.is_idle) return;
     FOVEAL_NO_UNROLL
-    for (int next = thread; next < count; next += at_once * team_threads) {
+    for (int next = share.first_row; next < count; next += at_once * share.step) {
       const float* windows[at_once];
       float results[at_once];
       FOVEAL_UNROLL
       for (int i = 0; i < at_once; ++i) {
-        windows[i] = start(lesser(next + i * team_threads, count - 1));
+        windows[i] = start(lesser(next + i * share.step, count - 1));
         results[i] = Average ? 0 + *windows[i] : *windows[i];
       }
       const auto scan = [&](bool propagate_nan) {
@@ -139,33 +156,41 @@ struct PoolTiles {
       Average || rule.propagate_nan ? scan(true) : scan(false);
       FOVEAL_UNROLL
       for (int i = 0; i < at_once; ++i) {
-        if (next + i * team_threads < count) use(next + i * team_threads, results[i]);
+        if (next + i * share.step < count) use(next + i * share.step, results[i]);
       }
     }
   }
 
+  FOVEAL_FUNCTION void pool_across(const Tile& tile, int thread, const float* loaded, float* between) const {
+    const Share share(thread, columns);
+    const Divisor::Result pixel = inner.divide(share.column);
+    const float* first = loaded + (pixel.quotient * w.stride * inner.value() + pixel.remainder);
+    pool(
+        share, tile.planes * height.value(), w.kernel, inner.value(),
+        [&](int row) { return first + row * pitch(); },
+        [&](int row, float result) { between[row * columns.value() + share.column] = result; });
+  }
+
   template <class T>
   FOVEAL_FUNCTION void pool_down(const Tile& tile, int thread, const float* between) const {
+    const Share share(thread, columns);
     const int row_length = w.outputs * inner.value();
-    T* to = static_cast<T*>(output) + tile.plane * h.outputs * row_length;
-    const auto start = [&](int i) {
-      const Divisor::Result at = columns.divide(i);
-      const Divisor::Result row = rows.divide(at.quotient);
+    const int x = tile.left * inner.value() + share.column;
+    if (x >= row_length) return;
+    const Taps<int> taps = w.taps(inner.divide(x).quotient, Undilated{});
+    T* to = static_cast<T*>(output) + (tile.plane * h.outputs * row_length + x);
+    const auto start = [&](int number) {
+      const Divisor::Result row = rows.divide(number);
       return between +
-             ((row.quotient * height.value() + row.remainder * h.stride) * columns.value() + at.remainder);
+             ((row.quotient * height.value() + row.remainder * h.stride) * columns.value() + share.column);
     };
-    pool(thread, tile.planes * rows.value() * columns.value(), h.kernel, columns.value(), start,
-         [&](int i, float result) {
-           const Divisor::Result at = columns.divide(i);
-           const Divisor::Result row = rows.divide(at.quotient);
-           const int y = tile.top + row.remainder;
-           const int x = tile.left * inner.value() + at.remainder;
-           if (y >= h.outputs || x >= row_length) return;
-           if constexpr (Average)
-             result /= rule.divisor<float>(Taps<int>{0, 1, 1}, h.taps(y, Undilated{}),
-                                           w.taps(inner.divide(x).quotient, Undilated{}));
-           *stepped(to, (row.quotient * h.outputs + y) * row_length + x, 1) = narrow<T>(result);
-         });
+    pool(share, tile.planes * rows.value(), h.kernel, columns.value(), start, [&](int number, float result) {
+      const Divisor::Result row = rows.divide(number);
+      const int y = tile.top + row.remainder;
+      if (y >= h.outputs) return;
+      if constexpr (Average) result /= rule.divisor<float>(Taps<int>{0, 1, 1}, h.taps(y, Undilated{}), taps);
+      *stepped(to, row.quotient * h.outputs + y, row_length) = narrow<T>(result);
+    });
   }
 
   template <class Body>
@@ -187,15 +212,7 @@ struct PoolTiles {
       with_tiled_type(rule.dtype, [&](auto zero) { load<decltype(zero)>(tile, thread, loaded); });
     });
     team.barrier();
-    team.each_thread([&](int thread) {
-      const auto start = [&](int i) {
-        const Divisor::Result at = columns.divide(i);
-        const Divisor::Result pixel = inner.divide(at.remainder);
-        return loaded + (at.quotient * pitch() + pixel.quotient * w.stride * inner.value() + pixel.remainder);
-      };
-      pool(thread, tile.planes * height.value() * columns.value(), w.kernel, inner.value(), start,
-           [&](int i, float result) { between[i] = result; });
-    });
+    team.each_thread([&](int thread) { pool_across(tile, thread, loaded, between); });
     team.barrier();
     team.each_thread([&](int thread) {
       with_tiled_type(Average && rule.dtype == DType::u8 ? DType::f32 : rule.dtype,
@@ -210,7 +227,7 @@ void launch(Context& context, const Rule& rule, std::span<const Plan> plans) {
   for (const Plan& plan : plans) values += plan.outer * plan.volume() + plan.output_size();
   // Small inputs get small tiles, so that they fill the GPU.
   const auto usual =
-      static_cast<int>(std::clamp<Index>(values * team_threads / context.concurrency(), 1024, most_values));
+      static_cast<int>(std::clamp<Index>(values * team_threads / context.concurrency(), 2048, most_values));
   const int room = tunable("values a tile", usual, {1024, 2048, 4096, most_values});
   PooledVector<PoolTiles<Average>> jobs;
   jobs.reserve(plans.size());
@@ -230,6 +247,7 @@ bool suits_tiles(const Rule& rule, const Plan& plan) {
   }
   const bool has_type = rule.dtype == DType::u8 || (is_float(rule.dtype) && rule.dtype != DType::f64);
   return has_type && !rule.indexed && plan.d.length == 1 && plan.d.is_whole() && plan.inner < 8 &&
+         plan.w.kernel * plan.inner <= most_width &&
          plan.h.kernel * (plan.w.kernel + 2) * plan.inner <= most_values / 2 &&
          plan.volume() <= most_position && (plan.w.stride == 1 || plan.w.kernel > 3);
 }

@@ -52,7 +52,7 @@ struct CollectFromRun {
 
   ScoreRows<T> source;
   CandidateLists lists;
-  Rule rule;
+  float threshold;
   int count;        // of one image
   bool by_entries;  // an entry's classes lie side by side
   Divisor run;
@@ -64,10 +64,10 @@ struct CollectFromRun {
             (rows.strides.entry == 1 && rows.strides.channel == rows.entry_count));
   }
 
-  CollectFromRun(const ScoreRows<T>& rows, const CandidateLists& its_lists, const Rule& its_rule)
+  CollectFromRun(const ScoreRows<T>& rows, const CandidateLists& its_lists, const Rule& rule)
       : source(rows),
         lists(its_lists),
-        rule(its_rule),
+        threshold(rule.score_threshold),
         count(rows.entry_count * rows.classes),
         by_entries(rows.strides.channel == 1),
         run(by_entries ? rows.classes : rows.entry_count),
@@ -77,36 +77,19 @@ struct CollectFromRun {
 
   static FOVEAL_FUNCTION float score_of(T stored) { return as_stored<T>(widen<RealOf<T>>(stored)); }
 
-  // An equal score of a lower class is better.
-  FOVEAL_FUNCTION bool is_best(const T* scores, int label) const {
-    const float own = score_of(scores[label * source.strides.channel]);
-    for (int first = 0; first < source.classes; first += scores_at_once) {
-      bool is_beaten = false;
-      FOVEAL_UNROLL
-      for (int k = 0; k < scores_at_once; ++k) {
-        const int other = lesser(first + k, source.classes - 1);
-        const float score = score_of(scores[other * source.strides.channel]);
-        is_beaten = is_beaten | (other < label ? score >= own : score > own);
-      }
-      if (is_beaten) return false;
-    }
-    return true;
-  }
-
   // `passing` has a bit for each score from `first` on.
-  FOVEAL_FUNCTION void list(Index image, const T* scores, int first, unsigned passing, int passed) const {
-    const auto reserve = [&](int keys) { return reserve_keys(lists, image, keys); };
-    Key* next = rule.multi_label ? reserve(passed) : nullptr;
+  FOVEAL_FUNCTION void list(Index image, const T* scores, int first, unsigned passing) const {
+    int passed = 0;
+    for (unsigned rest = passing; rest != 0; rest &= rest - 1) ++passed;
+    Key* next = reserve_keys(lists, image, passed);
     FOVEAL_NO_UNROLL
     for (int at = first; passing != 0; passing >>= 1, ++at) {
       if ((passing & 1U) == 0) continue;
       const Divisor::Result place = run.divide(at);
       const int entry = by_entries ? place.quotient : place.remainder;
       const int label = by_entries ? place.remainder : place.quotient;
-      if (!rule.multi_label && !is_best(scores + entry * source.strides.entry, label)) continue;
       const Box box = upright(source.boxes.at(image, entry));
-      *(rule.multi_label ? next++ : reserve(1)) =
-          key_of(score_of(scores[at]), entry * lists.output.classes.value() + label);
+      *next++ = key_of(score_of(scores[at]), entry * lists.output.classes.value() + label);
       lists.boxes[image * lists.output.entries + entry] = box;
     }
   }
@@ -118,30 +101,32 @@ struct CollectFromRun {
     const T* scores = source.values + block.quotient * source.strides.image;
     const int start = (block.remainder * depth * team_threads + thread) * width -
                       misalignment(scores, pack_bytes) / static_cast<int>(sizeof(T));
-    Pack<T, width> packs[depth]{};
+    // As words, so that narrow values are not taken apart while later loads wait.
+    Pack<std::uint32_t, 4> words[depth]{};
+    const auto is_whole = [&](int first) { return first >= 0 && first + width <= count; };
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i) {
       const int first = start + i * team_threads * width;
-      if (first >= 0 && first + width <= count) {
-        packs[i] = load_pack<width>(scores + first);
-      } else if (first < count) {
-        FOVEAL_UNROLL
-        for (int k = 0; k < width; ++k) packs[i][k] = scores[clamped(first + k, 0, count - 1)];
-      }
+      if (is_whole(first)) words[i] = load_pack<4>(reinterpret_cast<const std::uint32_t*>(scores + first));
     }
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i) {
       const int first = start + i * team_threads * width;
-      unsigned passing = 0;
-      int passed = 0;
-      FOVEAL_UNROLL
-      for (int k = 0; k < width; ++k) {
-        const bool passes = score_of(packs[i][k]) > rule.score_threshold &&
-                            static_cast<unsigned>(first + k) < static_cast<unsigned>(count);
-        passing |= passes ? 1U << k : 0;
-        passed += passes ? 1 : 0;
+      if (first >= count) return;
+      auto pack = bits_as<Pack<T, width>>(words[i]);
+      unsigned within = ~0U;
+      if (!is_whole(first)) {
+        FOVEAL_UNROLL
+        for (int k = 0; k < width; ++k) {
+          const int at = clamped(first + k, 0, count - 1);
+          pack[k] = scores[at];
+          within &= at == first + k ? ~0U : ~(1U << k);
+        }
       }
-      if (passing != 0) list(block.quotient, scores, first, passing, passed);
+      unsigned passing = 0;
+      FOVEAL_UNROLL
+      for (int k = 0; k < width; ++k) passing |= score_of(pack[k]) > threshold ? 1U << k : 0;
+      if ((passing & within) != 0) list(block.quotient, scores, first, passing & within);
     }
   }
 };
@@ -158,7 +143,7 @@ bool collect_from_runs(Context& context, const Rule& rule, Tasks<ScoreRows<T>> t
   PooledVector<CollectFromRun<T>> jobs;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     for (const ScoreRows<T>& source : tasks[i].sources) {
-      if (!CollectFromRun<T>::takes(source)) return false;
+      if (!CollectFromRun<T>::takes(source) || (!rule.multi_label && source.classes > 1)) return false;
       jobs.emplace_back(source, samples[i], rule);
     }
   }

@@ -24,7 +24,8 @@ FOVEAL_FUNCTION int nearest_resampled(const Axis& axis, int position) {
 /// Calls `body(Sum{}, Form{}, lanes)` with the kernel's compile-time choices; `lanes` is an integral
 /// constant.
 template <class Body>
-bool with_column_form(const Program<float>& program, std::span<const ImageJob> jobs, const Body& body) {
+bool with_column_form(const Context& context, const Program<float>& program, std::span<const ImageJob> jobs,
+                      const Body& body) {
   const auto all = [&](const auto& holds) { return std::all_of(jobs.begin(), jobs.end(), holds); };
   const bool adjacent = all([](const ImageJob& job) { return std::abs(job.from_lane_stride) == 1; });
   // Stores to whole pixels are best from neighbouring threads, unless pixels are only three bytes.
@@ -34,7 +35,10 @@ bool with_column_form(const Program<float>& program, std::span<const ImageJob> j
   const auto with_lanes = [&](auto sum, auto form) {
     // The plain forms find three lanes at constant offsets, which saves most of their address arithmetic.
     const bool can_take_three = program.lanes >= 3 && (adjacent || !decltype(form)::plain);
-    const bool three = program.mixes || (can_take_three && tunable("three lanes a thread", !by_elements));
+    const bool three =
+        program.mixes ||
+        (can_take_three &&
+         tunable("three lanes a thread", !by_elements && pixels_of(jobs) > context.concurrency() / 2));
     return three ? body(sum, form, std::integral_constant<int, 3>()) : body(sum, form, one_lane);
   };
   if (program.from == DType::u8)

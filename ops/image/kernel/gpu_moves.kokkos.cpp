@@ -5,7 +5,7 @@
 #include "backends/gpu_address.hpp"
 #include "backends/gpu_loops.hpp"
 #include "backends/pack.hpp"
-#include "ops/image/kernel/volume_job.hpp"
+#include "ops/image/kernel/gpu_simple.hpp"
 #include "ops/image/kernel/words.hpp"
 
 namespace foveal {
@@ -13,12 +13,12 @@ namespace {
 
 constexpr int width = 4;             // elements in a pack
 constexpr int most_row_packs = 256;  // of a tile
-constexpr int table_pitch = most_row_packs + 8;
+constexpr int no_source = lowest_of<int>;
 
 // One spatial axis; an Axis has much that these kernels would only carry along.
 struct Line {
   Filter filter;
-  Frames frames;
+  Frames::Span content;
   int origin;
   int direction;
   Divisor length;
@@ -27,36 +27,31 @@ struct Line {
 
   explicit Line(const Axis& axis)
       : filter(axis.filter),
-        frames(axis.frames),
+        content(axis.frames.pads == 0 ? Frames::Span{0, axis.length} : axis.frames.content()),
         origin(axis.origin),
         direction(axis.direction),
         length(axis.length),
         from_stride(axis.from_stride),
         to_stride(axis.to_stride) {}
 
-  // The border takes the nearest position of the content, so that loads need no branch.
   FOVEAL_FUNCTION Index source(int position) const {
-    if (frames.content().length() == 0) return 0;
-    const int shown = clamped(position, frames.content().begin, frames.content().end - 1);
-    return filter.nearest(origin + direction * shown) * from_stride;
+    return filter.nearest(origin + direction * position) * from_stride;
   }
 };
 
 template <class Word>
-struct Row {
-  const Word* from;
+struct alignas(16) Row {
+  const Word* from;  // null in the border
   Word* to;
-  int layer;
-  int plane;
 };
 
-template <class Word, class Real>
+template <class Word>
 struct GatherMoves {
   static constexpr int depth = sizeof(Word) >= 4 ? 2 : 4;  // packs in flight
 
   const Word* from;
   Word* to;
-  const Real* fills;
+  Word fill;
   Line z, y, x;
   Index from_image_stride, to_image_stride;
   Index from_lane_stride, to_channel_stride;
@@ -68,12 +63,12 @@ struct GatherMoves {
   Divisor across;
   Divisor tile_packs;  // of one row
   int tile_rows;
-  DType dtype;
+  int phases;  // at which rows start within a pack: 1 or `width`
 
-  GatherMoves(const ImageJob& job, const Axis& slices, const Program<Real>& program, int packs_a_team)
+  GatherMoves(const ImageJob& job, const Axis& slices, int channels, Word border, int packs_a_team)
       : from(static_cast<const Word*>(job.from) + job.from_offset),
         to(static_cast<Word*>(job.to)),
-        fills(program.fills),
+        fill(border),
         z(slices),
         y(job.y),
         x(job.x),
@@ -81,16 +76,16 @@ struct GatherMoves {
         to_image_stride(job.to_image_stride),
         from_lane_stride(job.from_lane_stride),
         to_channel_stride(job.to_channel_stride),
-        planes(job.writes_planes() ? program.channels : 1),
-        pixel_lanes(program.channels / planes.value()),
+        planes(job.writes_planes() ? channels : 1),
+        pixel_lanes(channels / planes.value()),
         shares_rows(std::abs(from_lane_stride) <= 1),
         row_elements(job.x.length * pixel_lanes.value()),
-        row_count(static_cast<int>(job.images * planes.value() * slices.length * job.y.length)),
-        dtype(program.to) {
+        row_count(static_cast<int>(job.images * planes.value() * slices.length * job.y.length)) {
     const Index strides =
         to_image_stride | z.to_stride | y.to_stride | (planes.value() > 1 ? to_channel_stride : 0);
     const bool is_aligned = strides % width == 0 && misalignment(to, width * sizeof(Word)) == 0;
-    const int row_packs = divide_up(row_elements + (is_aligned ? 0 : width - 1), width);
+    phases = is_aligned ? 1 : width;
+    const int row_packs = divide_up(row_elements + phases - 1, width);
     across = Divisor(divide_up(row_packs, most_row_packs));
     tile_packs = Divisor(divide_up(row_packs, across.value()));
     tile_rows = std::clamp(packs_a_team / tile_packs.value(), 1, team_threads);
@@ -104,39 +99,71 @@ struct GatherMoves {
     const Divisor::Result slice = z.length.divide(row.quotient);
     const Divisor::Result plane =
         shares_rows ? Divisor::Result{slice.quotient, turn.remainder} : planes.divide(slice.quotient);
-    return {from + (plane.quotient * from_image_stride + plane.remainder * from_lane_stride +
-                    z.source(slice.remainder) + y.source(row.remainder)),
+    const bool has_source = z.content.holds(slice.remainder) && y.content.holds(row.remainder);
+    return {has_source ? from + (plane.quotient * from_image_stride + plane.remainder * from_lane_stride +
+                                 z.source(slice.remainder) + y.source(row.remainder))
+                       : nullptr,
             to + (plane.quotient * to_image_stride + plane.remainder * to_channel_stride +
-                  slice.remainder * z.to_stride + row.remainder * y.to_stride),
-            greater(z.frames.layer(slice.remainder), y.frames.layer(row.remainder)), plane.remainder};
+                  slice.remainder * z.to_stride + row.remainder * y.to_stride)};
   }
 
-  // A row's packs start up to width - 1 elements early, so the table does. Neighbouring threads read
-  // neighbouring entries.
-  static FOVEAL_FUNCTION int entry_of(unsigned element) {
-    return static_cast<int>(element % width * table_pitch + element / width);
-  }
+  // Scratch holds the rows, and then the sources of a row's packs for each phase.
+  int scratch_bytes() const { return (tile_rows + phases * tile_packs.value()) * pack_bytes; }
 
-  FOVEAL_FUNCTION void finish(const Row<Word>& row, int first, Pack<Word, width> pack) const {
-    const Frames::Span shown = x.frames.content();
-    const int lanes = pixel_lanes.value();
-    if (row.layer == 0 && first >= shown.begin * lanes && first + width <= shown.end * lanes)
-      return store_pack(row.to + first, pack);
-    if (x.frames.pads > 0) {
+  FOVEAL_FUNCTION void list_columns(int left, int thread, int* columns) const {
+    const int length = tile_packs.value() * width;
+    FOVEAL_NO_UNROLL
+    for (int i = thread - (phases - 1); i < length; i += team_threads) {
+      const Divisor::Result pixel = pixel_lanes.divide(greater(left + i, 0));
+      const int source = left + i >= 0 && x.content.holds(pixel.quotient)
+                             ? static_cast<int>(x.source(pixel.quotient) + pixel.remainder * from_lane_stride)
+                             : no_source;
       FOVEAL_UNROLL
-      for (int k = 0; k < width; ++k) {
-        const Divisor::Result pixel = pixel_lanes.divide(clamped(first + k, 0, row_elements - 1));
-        const int layer = greater(row.layer, x.frames.layer(pixel.quotient));
-        if (layer == 0) continue;
-        const Real fill = fills[(layer - 1) * planes.value() * lanes + row.plane + pixel.remainder];
-        with_type_stored_as<Word, Real>(
-            dtype, [&](auto zero) { pack[k] = bits_as<Word>(narrow<decltype(zero)>(fill)); });
+      for (int phase = 0; phase < width; ++phase) {
+        if (phase < phases && static_cast<unsigned>(i + phase) < static_cast<unsigned>(length))
+          columns[phase * length + i + phase] = source;
       }
     }
-    if (first >= 0 && first + width <= row_elements) return store_pack(row.to + first, pack);
-    FOVEAL_UNROLL
-    for (int k = 0; k < width; ++k) {
-      if (first + k >= 0 && first + k < row_elements) row.to[first + k] = pack[k];
+  }
+
+  FOVEAL_FUNCTION void gather(int left, int count, int thread, const Row<Word>* rows,
+                              const Pack<int, width>* columns) const {
+    using Value = decltype(+Word{});  // a register each, so that no load waits for the one before it
+    FOVEAL_NO_UNROLL
+    for (int next = thread; next < count; next += depth * team_threads) {
+      Value values[depth][width];
+      Word* targets[depth];
+      int firsts[depth];
+      FOVEAL_UNROLL
+      for (int i = 0; i < depth; ++i) {
+        const Divisor::Result place = tile_packs.divide(lesser(next + i * team_threads, count - 1));
+        const Row<Word> row = rows[place.quotient];
+        const auto phase = static_cast<int>(
+            static_cast<unsigned>(misalignment(row.to, width * sizeof(Word))) / sizeof(Word));
+        const Pack<int, width> sources = columns[phase * tile_packs.value() + place.remainder];
+        firsts[i] = left + place.remainder * width - phase;
+        targets[i] = stepped(row.to, firsts[i], 1);
+        FOVEAL_UNROLL
+        for (int k = 0; k < width; ++k)
+          values[i][k] =
+              row.from == nullptr || sources[k] == no_source ? fill : *stepped(row.from, sources[k], 1);
+      }
+      FOVEAL_UNROLL
+      for (int i = 0; i < depth; ++i) {
+        if (next + i * team_threads >= count) break;
+        Pack<Word, width> pack;
+        FOVEAL_UNROLL
+        for (int k = 0; k < width; ++k) pack[k] = static_cast<Word>(values[i][k]);
+        if (firsts[i] >= 0 && firsts[i] + width <= row_elements) {
+          store_pack(targets[i], pack);
+          continue;
+        }
+        FOVEAL_UNROLL
+        for (int k = 0; k < width; ++k) {
+          if (static_cast<unsigned>(firsts[i] + k) < static_cast<unsigned>(row_elements))
+            targets[i][k] = pack[k];
+        }
+      }
     }
   }
 
@@ -145,43 +172,15 @@ struct GatherMoves {
     const int left = tile.remainder * tile_packs.value() * width;
     const int top = tile.quotient * tile_rows;
     const int height = lesser(tile_rows, row_count - top);
-    auto* columns = team.scratch<int>();
-    auto* rows = team.scratch<Row<Word>>(width * table_pitch * sizeof(int));
+    auto* rows = team.scratch<Row<Word>>();
     team.each_thread([&](int thread) {
-      FOVEAL_NO_UNROLL
-      for (int i = thread; i < (tile_packs.value() + 1) * width; i += team_threads) {
-        const Divisor::Result pixel =
-            pixel_lanes.divide(clamped(left + i - (width - 1), 0, row_elements - 1));
-        columns[entry_of(i)] =
-            static_cast<int>(x.source(pixel.quotient) + pixel.remainder * from_lane_stride);
-      }
+      list_columns(left, thread, team.scratch<int>(tile_rows * pack_bytes));
       if (const int row = team_threads - 1 - thread; row < height) rows[row] = row_at(top + row);
     });
     team.barrier();
     team.each_thread([&](int thread) {
-      const int count = height * tile_packs.value();
-      FOVEAL_NO_UNROLL
-      for (int next = thread; next < count; next += depth * team_threads) {
-        Pack<Word, width> packs[depth];
-        int firsts[depth];
-        int own_rows[depth];
-        FOVEAL_UNROLL
-        for (int i = 0; i < depth; ++i) {
-          const Divisor::Result place = tile_packs.divide(lesser(next + i * team_threads, count - 1));
-          const Row<Word>& row = rows[own_rows[i] = place.quotient];
-          const int first = place.remainder * width -
-                            misalignment(row.to, width * sizeof(Word)) / static_cast<int>(sizeof(Word));
-          firsts[i] = left + first;
-          FOVEAL_UNROLL
-          for (int k = 0; k < width; ++k)
-            packs[i][k] =
-                row.layer > 0 ? Word{} : *stepped(row.from, columns[entry_of(first + k + width - 1)], 1);
-        }
-        FOVEAL_UNROLL
-        for (int i = 0; i < depth; ++i) {
-          if (next + i * team_threads < count) finish(rows[own_rows[i]], firsts[i], packs[i]);
-        }
-      }
+      gather(left, height * tile_packs.value(), thread, rows,
+             team.scratch<Pack<int, width>>(tile_rows * pack_bytes));
     });
   }
 };
@@ -199,7 +198,7 @@ bool fits(const ImageJob& job, const Axis& z, int channels) {
   const Index row_span =
       job.x.filter.from() * std::abs(job.x.from_stride) + (lanes - 1) * std::abs(job.from_lane_stride);
   return picks(z) && picks(job.y) && picks(job.x) && (job.writes_planes() || job.writes_pixels(channels)) &&
-         job.x.frames.content().length() > 0 &&
+
          std::max({row_span, job.x.length * lanes, job.images * channels * z.length * job.y.length}) <=
              longest_side;
 }
@@ -207,37 +206,47 @@ bool fits(const ImageJob& job, const Axis& z, int channels) {
 }  // namespace
 
 template <class Real, class Job>
-bool run_moves_on_gpu(Context& context, const Program<Real>& program, std::span<const Job> jobs) {
+bool run_moves_on_gpu(Context& context, const Program<Real>& program, std::span<const Job> jobs, Real fill) {
   if (program.from != program.to || program.lane_steps > 0 || program.mixes) return false;
   Index packs = 0;
+  bool resamples = false;
+  bool has_pads = false;
   for (const Job& job : jobs) {
     const ImageJob& slices = slices_of(job);
     const Axis z = depth_of(job);
     if (!fits(slices, z, program.channels)) return false;
     packs += slices.images * program.channels * z.length * slices.y.length * slices.x.length / width;
+    resamples = resamples || slices.resamples() || !z.filter.is_identity();
+    has_pads = has_pads || slices.x.frames.pads > 0;
   }
-  if ((sizeof(Real) == 8 && size_of(program.to) < 4) || !tunable("gather by tables", true)) return false;
-  // Small inputs get few packs a thread, so that they fill the GPU.
+  // The tables pay once the GPU is full. Doubles have no other fast way to resample.
+  const bool pays = resamples ? packs >= context.concurrency() / 2 || sizeof(Real) == 8
+                              : has_pads && packs >= 4 * Index{context.concurrency()};
+  if (!tunable("gather by tables", pays)) return false;
   const auto usual =
-      static_cast<int>(std::bit_floor(std::clamp<std::uint64_t>(packs / context.concurrency(), 1, 16)));
+      static_cast<int>(std::bit_floor(std::clamp<std::uint64_t>(2 * packs / context.concurrency(), 4, 16)));
   const int packs_a_team = team_threads * tunable("packs a thread", usual, {2, 4, 8, 16, 32});
-  with_word<Real>(program.to, [&](auto word) {
-    using Word = decltype(word);
-    if constexpr (sizeof(Real) == 4 || sizeof(Word) >= 4) {
-      PooledVector<GatherMoves<Word, Real>> work;
-      work.reserve(jobs.size());
-      for (const Job& job : jobs) work.emplace_back(slices_of(job), depth_of(job), program, packs_a_team);
-      for_each_gpu_team<team_threads, 4, GatherMoves<Word, Real>>(
-          context, {image_label, "values only move; packs gathered by tables"}, work,
-          width * table_pitch * sizeof(int) + team_threads * sizeof(Row<Word>));
+  with_word<Real>(program.to, [&](auto border) {
+    using Word = decltype(border);
+    with_type_stored_as<Word, Real>(program.to,
+                                    [&](auto zero) { border = bits_as<Word>(narrow<decltype(zero)>(fill)); });
+    PooledVector<GatherMoves<Word>> work;
+    work.reserve(jobs.size());
+    int scratch_bytes = 0;
+    for (const Job& job : jobs) {
+      const auto& added =
+          work.emplace_back(slices_of(job), depth_of(job), program.channels, border, packs_a_team);
+      scratch_bytes = std::max(scratch_bytes, added.scratch_bytes());
     }
+    for_each_gpu_team<team_threads, 4, GatherMoves<Word>>(
+        context, {image_label, "values only move; packs gathered by tables"}, work, scratch_bytes);
   });
   return true;
 }
 
-template bool run_moves_on_gpu(Context&, const Program<float>&, std::span<const ImageJob>);
-template bool run_moves_on_gpu(Context&, const Program<double>&, std::span<const ImageJob>);
-template bool run_moves_on_gpu(Context&, const Program<float>&, std::span<const VolumeJob>);
-template bool run_moves_on_gpu(Context&, const Program<double>&, std::span<const VolumeJob>);
+template bool run_moves_on_gpu(Context&, const Program<float>&, std::span<const ImageJob>, float);
+template bool run_moves_on_gpu(Context&, const Program<double>&, std::span<const ImageJob>, double);
+template bool run_moves_on_gpu(Context&, const Program<float>&, std::span<const VolumeJob>, float);
+template bool run_moves_on_gpu(Context&, const Program<double>&, std::span<const VolumeJob>, double);
 
 }  // namespace foveal

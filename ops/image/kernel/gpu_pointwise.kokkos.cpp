@@ -240,6 +240,8 @@ void launch(Context& context, const Program<Real>& program, std::span<const Imag
     for_each_gpu_item<Job>(context, {image_label, why}, work);
   };
   if constexpr (std::is_same_v<Real, float>) {
+    if (program.from == DType::u8 && program.to == DType::bf16 && is_plain(program, jobs))
+      return launch_as(PlainForm<std::uint8_t, BFloat16>{});
     if (program.from == DType::u8) return with_u8_form(program, jobs, launch_as);
     if (program.from == program.to && is_plain(program, jobs)) {
       if (program.to == DType::f32) return launch_as(PlainForm<float, float>{});

@@ -2,7 +2,7 @@
 #include "backends/gpu_address.hpp"
 #include "backends/gpu_loops.hpp"
 #include "backends/pack.hpp"
-#include "ops/image/kernel/job.hpp"
+#include "ops/image/kernel/gpu_simple.hpp"
 #include "ops/image/kernel/words.hpp"
 
 namespace foveal {
@@ -39,119 +39,109 @@ struct Stream {
   Divisor channels;
   DType from_dtype;
   DType to_dtype;
-  bool is_aligned;
 
-  Stream(const ImageJob& job, const Program<float>& program)
+  Stream(const ImageJob& job, const Program<float>& program, bool has_like_channels)
       : from(static_cast<const From*>(job.from) +
              (job.from_offset + job.y.origin * job.y.from_stride + job.x.origin * job.x.from_stride)),
         to(static_cast<To*>(job.to)),
         steps(program.steps),
         step_count(program.lane_steps),
         count(static_cast<int>(run_length(job, program.channels))),
-        channel_run(program.channels == 1 ? highest_of<int> : job.to_channel_stride),
+        channel_run(has_like_channels ? highest_of<int> : job.to_channel_stride),
         channels(program.channels),
         from_dtype(program.from),
-        to_dtype(program.to),
-        is_aligned(is_pack_aligned<width>(from) && is_pack_aligned<width>(to)) {}
+        to_dtype(program.to) {}
 
+  bool is_aligned() const { return is_pack_aligned<width>(from) && is_pack_aligned<width>(to); }
   Index size() const { return Index{divide_up(count, at_once * team_threads)} * team_threads; }
 
-  FOVEAL_FUNCTION bool is_whole(int first) const { return is_aligned && first + width <= count; }
-
-  FOVEAL_FUNCTION Pack<From, width> load(int first) const {
-    if (is_whole(first)) return load_pack<width>(from + first);
-    Pack<From, width> pack{};
-    if (first >= count) return pack;
-    FOVEAL_UNROLL
-    for (int k = 0; k < width; ++k) pack[k] = from[lesser(first + k, count - 1)];
-    return pack;
-  }
-
-  FOVEAL_FUNCTION void apply(const ValueStep<float>* step, int first, float (&values)[width]) const {
-    const Divisor::Result run = channel_run.divide(first);
-    int channel = channels.divide(run.quotient).remainder;
-    const ValueStep<float> own = step[channel];
-    const bool is_one_channel = width <= channel_run.value() - run.remainder;
-    const auto compute = [&](const auto& operation) {
-      if (is_one_channel) {
-        FOVEAL_UNROLL
-        for (float& value : values) value = operation(value, own.shift, own.scale);
-        return;
-      }
-      int place = run.remainder;
+  // Takes the elements from `first` on through the steps. With OneChannel, they are known to share theirs.
+  template <bool OneChannel, int N>
+  FOVEAL_FUNCTION Pack<To, N> compute(int first, const Pack<From, N>& stored) const {
+    float values[N];
+    with_type_stored_as<From, float>(from_dtype, [&](auto zero) {
       FOVEAL_UNROLL
-      for (float& value : values) {
-        const auto operands = load_pack<2>(&step[channel].shift);
-        value = operation(value, operands[0], operands[1]);
-        if (++place < channel_run.value()) continue;
-        place = 0;
-        channel = channel + 1 == channels.value() ? 0 : channel + 1;
-      }
-    };
-    if (own.clamps)
-      return compute([](float value, float low, float high) { return clamped(value, low, high); });
-    compute(
-        [](float value, float shift, float scale) { return ValueStep<float>::affine(value, shift, scale); });
-    if (!own.rounds()) return;
+      for (int k = 0; k < N; ++k) values[k] = widen<float>(bits_as<decltype(zero)>(stored[k]));
+    });
+    int own[N];
     FOVEAL_UNROLL
-    for (float& value : values) value = round_to(own.rounds_to, value);
-  }
-
-  FOVEAL_FUNCTION void store(int first, const float (&values)[width]) const {
-    Pack<To, width> pack;
+    for (int k = 0; k < N; ++k)
+      own[k] = channels.divide(channel_run.divide(first + (OneChannel ? 0 : k)).quotient).remainder;
+    const ValueStep<float>* step = steps;
+    FOVEAL_NO_UNROLL
+    for (int left = step_count; left > 0; --left, step += channels.value()) {
+      Pack<float, 2> operands[N];
+      FOVEAL_UNROLL
+      for (int k = 0; k < N; ++k) operands[k] = load_pack<2>(&stepped(step, own[k], 1)->shift);
+      if (step->clamps) {
+        FOVEAL_UNROLL
+        for (int k = 0; k < N; ++k) values[k] = clamped(values[k], operands[k][0], operands[k][1]);
+      } else {
+        FOVEAL_UNROLL
+        for (int k = 0; k < N; ++k)
+          values[k] = ValueStep<float>::affine(values[k], operands[k][0], operands[k][1]);
+      }
+    }
+    Pack<To, N> results;
     with_type_stored_as<To, float>(to_dtype, [&](auto zero) {
       FOVEAL_UNROLL
-      for (int k = 0; k < width; ++k) pack[k] = bits_as<To>(narrow<decltype(zero)>(values[k]));
+      for (int k = 0; k < N; ++k) results[k] = bits_as<To>(narrow<decltype(zero)>(values[k]));
     });
-    if (is_whole(first)) return store_pack(to + first, pack);
-    FOVEAL_UNROLL
-    for (int k = 0; k < width; ++k) {
-      if (first + k < count) to[first + k] = pack[k];
-    }
+    return results;
   }
 
   FOVEAL_FUNCTION void operator()(Index item) const {
     const auto thread = static_cast<unsigned>(item);
     const auto start =
         static_cast<int>((thread / team_threads * depth * team_threads + thread % team_threads) * width);
-    if (start >= count) return;
     if (thread == 0 && step_count > 0)
       prefetch_on_gpu(steps);  // a small call then waits for memory only once
-    Pack<From, width> packs[depth];
-    FOVEAL_UNROLL
-    for (int i = 0; i < depth; ++i) packs[i] = load(start + i * width * team_threads);
+    // As words, so that narrow values are not taken apart while later loads wait.
+    Pack<std::uint32_t, width * sizeof(From) / 4> words[depth]{};
     FOVEAL_UNROLL
     for (int i = 0; i < depth; ++i) {
       const int first = start + i * width * team_threads;
-      if (first >= count) return;
-      float values[width];
-      with_type_stored_as<From, float>(from_dtype, [&](auto zero) {
-        FOVEAL_UNROLL
-        for (int k = 0; k < width; ++k) values[k] = widen<float>(bits_as<decltype(zero)>(packs[i][k]));
-      });
-      FOVEAL_NO_UNROLL
-      for (int step = 0; step < step_count; ++step) apply(steps + step * channels.value(), first, values);
-      store(first, values);
+      if (first + width <= count)
+        words[i] = load_pack<width * sizeof(From) / 4>(reinterpret_cast<const std::uint32_t*>(from + first));
+    }
+    FOVEAL_UNROLL
+    for (int i = 0; i < depth; ++i) {
+      const int first = start + i * width * team_threads;
+      if (first + width > count) break;
+      const auto stored = bits_as<Pack<From, width>>(words[i]);
+      const bool is_one_channel = width <= channel_run.value() - channel_run.divide(first).remainder;
+      store_pack(to + first, is_one_channel ? compute<true>(first, stored) : compute<false>(first, stored));
+    }
+    // The last threads of the first block have the least else to do.
+    const auto spare = team_threads - 1 - thread;
+    if (spare < static_cast<unsigned>(count) % width) {
+      const int last = count - 1 - static_cast<int>(spare);
+      to[last] = compute<true>(last, Pack<From, 1>{{from[last]}})[0];
     }
   }
 };
 
 }  // namespace
 
-bool run_stream_on_gpu(Context& context, const Program<float>& program, std::span<const ImageJob> jobs) {
+bool run_stream_on_gpu(Context& context, const Program<float>& program, std::span<const ImageJob> jobs,
+                       bool has_like_channels) {
   const auto is_run = [&](const ImageJob& job) { return run_length(job, program.channels) > 0; };
-  if (program.mixes || !std::all_of(jobs.begin(), jobs.end(), is_run) || !tunable("one run a sample", true))
-    return false;
+  if (program.mixes || program.rounds || !std::all_of(jobs.begin(), jobs.end(), is_run)) return false;
+  bool takes = false;
   with_word<float>(program.from, [&](auto from) {
     with_word<float>(program.to, [&](auto to) {
       using Job = Stream<decltype(from), decltype(to)>;
       PooledVector<Job> work;
       work.reserve(jobs.size());
-      for (const ImageJob& job : jobs) work.emplace_back(job, program);
-      for_each_gpu_item<Job>(context, {image_label, "every value keeps its place; one run a sample"}, work);
+      for (const ImageJob& job : jobs) {
+        if (!work.emplace_back(job, program, has_like_channels).is_aligned()) return;
+      }
+      takes = tunable("one run a sample", true);
+      if (takes)
+        for_each_gpu_item<Job>(context, {image_label, "every value keeps its place; one run a sample"}, work);
     });
   });
-  return true;
+  return takes;
 }
 
 }  // namespace foveal

@@ -172,7 +172,7 @@ bool run_two_passes_on_gpu(Context& context, const Program<float>& program, std:
     return has_small_offsets(job) && Index{job.y.filter.from()} * 3 * tile_columns <= longest_side;
   };
   if (!std::all_of(jobs.begin(), jobs.end(), fits)) return false;
-  return with_column_form(program, jobs, [&](auto sum, auto form, auto lanes) {
+  return with_column_form(context, program, jobs, [&](auto sum, auto form, auto lanes) {
     using Job = TwoPasses<decltype(sum), decltype(form), decltype(lanes)::value>;
     int rows = Job::most_tile_rows;
     const Index values = pixels_of(jobs) * divide_up(program.lanes, lanes());

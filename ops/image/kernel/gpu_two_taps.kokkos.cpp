@@ -136,13 +136,13 @@ bool run_two_taps_on_gpu(Context& context, const Program<float>& program, std::s
            has_small_offsets(job);
   };
   if (program.rounds_between_passes || !std::all_of(jobs.begin(), jobs.end(), fits)) return false;
-  return with_column_form(program, jobs, [&](auto sum, auto form, auto lanes) {
+  return with_column_form(context, program, jobs, [&](auto sum, auto form, auto lanes) {
     using Job = GatherTaps<decltype(sum), decltype(form), decltype(lanes)::value>;
-    // Small inputs get few rows a thread, so that they fill the GPU twice over.
-    const Index threads = pixels_of(jobs) * divide_up(program.lanes, lanes()) / 2 / context.concurrency();
-
-    const auto rows =
-        static_cast<int>(std::clamp<Index>(threads / 4 * 4, Job::rows_at_once, most_thread_rows));
+    // Small inputs get few rows a thread, so that they fill the GPU twice over. But below eight rows, a
+    // column's set-up takes most of the time.
+    const Index rounds = pixels_of(jobs) * divide_up(program.lanes, lanes()) / context.concurrency();
+    const auto rows = static_cast<int>(std::clamp<Index>(
+        greater<Index>(rounds / 8 * 4, lesser<Index>(rounds * 4, 8)), Job::rows_at_once, most_thread_rows));
     PooledVector<Job> work;
     work.reserve(jobs.size());
     int most_rows = 0;

@@ -190,9 +190,6 @@ FOVEAL_FUNCTION void with_type_within(DType dtype, const Body& body) {
 inline constexpr const char* image_label = "foveal::image";
 template <class Real>
 bool run_image_on_host(const Context& context, const Program<Real>& program, std::span<const ImageJob> jobs);
-bool run_stream_on_gpu(Context& context, const Program<float>& program, std::span<const ImageJob> jobs);
-template <class Real, class Job>  // an ImageJob or a VolumeJob
-bool run_moves_on_gpu(Context& context, const Program<Real>& program, std::span<const Job> jobs);
 template <class Real>
 bool run_pointwise_on_gpu(Context& context, const Program<Real>& program, std::span<const ImageJob> jobs);
 bool run_two_taps_on_gpu(Context& context, const Program<float>& program, std::span<const ImageJob> jobs);

@@ -1,4 +1,5 @@
 // channel_mix on a GPU, for few channels. A thread takes four pixels, a block of outputs at a time.
+#include "backends/divisor.hpp"
 #include "backends/gpu_loops.hpp"
 #include "backends/pack.hpp"
 #include "ops/image/mix/job.hpp"
@@ -16,17 +17,24 @@ struct MixPixels {
 
   Job job;
   Weights<Real> weights;
-  Index tiles;  // of one image
+  Divisor tiles;  // of one image
 
-  Index size() const { return job.images() * tiles * team_threads; }
+  Index size() const { return job.pixels() == 0 ? 0 : job.images() * tiles.value() * team_threads; }
 
   FOVEAL_FUNCTION void operator()(Index item) const {
-    const Index image = item / team_threads / tiles;
-    const Index first = item / team_threads % tiles * tile_pixels + item % team_threads;
-    const Index count = divide_up<Index>(greater<Index>(job.pixels() - first, 0), team_threads);
-    const Index from_step = job.pixel_stride(weights.inputs) * team_threads;
+    constexpr int inputs_at_once = sizeof(Real) == 4 ? 4 : 2;
+    const auto thread = static_cast<std::uint64_t>(item);
+    const Divisor::Result tile = tiles.divide(static_cast<int>(thread / team_threads));
+    const Index image = tile.quotient;
+    const Index first = tile.remainder * tile_pixels + static_cast<int>(thread % team_threads);
+    if (first >= job.pixels()) return;
+    const int count =
+        divide_up<int>(static_cast<int>(lesser(job.pixels() - first, tile_pixels)), team_threads);
+    Index sources[thread_pixels];
+    FOVEAL_UNROLL
+    for (int i = 0; i < thread_pixels; ++i)
+      sources[i] = lesser(i, count - 1) * team_threads * job.pixel_stride(weights.inputs);
     const Index to_step = job.pixel_stride(weights.outputs) * team_threads;
-    if (count == 0) return;
     FOVEAL_NO_UNROLL
     for (int output = 0; output < weights.outputs; output += block_outputs) {
       const Real* table = weights.of_block(output);
@@ -34,13 +42,26 @@ struct MixPixels {
       FOVEAL_UNROLL
       for (auto& own : sums) own = load_pack<block_outputs>(table);
       const T* from = static_cast<const T*>(job.from) + job.offset(image, first, weights.inputs);
-      for (int input = 1; input <= weights.inputs; ++input, from += job.inner) {
-        const auto row = load_pack<block_outputs>(table + input * block_outputs);
+      FOVEAL_NO_UNROLL
+      for (int input = 0; input < weights.inputs; input += inputs_at_once) {
+        T values[inputs_at_once][thread_pixels]{};
         FOVEAL_UNROLL
-        for (int i = 0; i < thread_pixels; ++i) {
-          const auto value = widen<Real>(from[i < count ? i * from_step : 0]);
+        for (int k = 0; k < inputs_at_once; ++k, from += job.inner) {
           FOVEAL_UNROLL
-          for (int k = 0; k < block_outputs; ++k) sums[i][k] = std::fma(row[k], value, sums[i][k]);
+          for (int i = 0; i < thread_pixels; ++i) {
+            if (input + k < weights.inputs) values[k][i] = from[sources[i]];
+          }
+        }
+        FOVEAL_UNROLL
+        for (int k = 0; k < inputs_at_once; ++k) {
+          if (input + k >= weights.inputs) break;
+          const auto row = load_pack<block_outputs>(table + (input + k + 1) * block_outputs);
+          FOVEAL_UNROLL
+          for (int i = 0; i < thread_pixels; ++i) {
+            const auto value = widen<Real>(values[k][i]);
+            FOVEAL_UNROLL
+            for (int j = 0; j < block_outputs; ++j) sums[i][j] = std::fma(row[j], value, sums[i][j]);
+          }
         }
       }
       Result* to =
@@ -65,7 +86,8 @@ void run_on_gpu(Context& context, const Weights<Real>& weights, std::span<const 
     if constexpr (std::is_same_v<RealOf<T>, Real>) {
       PooledVector<MixPixels<T>> work;
       work.reserve(jobs.size());
-      for (const Job& job : jobs) work.push_back({job, weights, divide_up(job.pixels(), tile_pixels)});
+      for (const Job& job : jobs)
+        work.push_back({job, weights, Divisor(divide_up(job.pixels(), tile_pixels))});
       for_each_gpu_item<MixPixels<T>>(context, {label, "few channels; four pixels a thread"}, work);
     }
   });
