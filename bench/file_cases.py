@@ -248,7 +248,9 @@ def numbers_in(form: str, text: str) -> Any:
 
 def writing_detections(form: str, side: int, count: int, random: Any, bench: Bench) -> Race:
     """Each cell of a side x side head gives a box. The start is the whole job without its writer."""
-    head = random.uniform(-1, 1, (side, side, 6)).astype(np.float32) + np.float32([0, 0, -1, -1, 3, 3])
+    head = random.uniform(-1, 1, (side, side, 6)).astype(np.float32) + np.array(
+        [0, 0, -1, -1, 3, 3], np.float32
+    )
     inputs = bench.fresh("in")
     FORMATS["TIFF"].make(str(inputs / "000000.tif"), head)
     for i in range(1, count):

@@ -6,6 +6,7 @@ which leaves out its start, as the peers' rates leave out theirs. Needs what com
 
 import argparse
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -69,8 +70,11 @@ def foveal_seconds(program: Path, device: str, job: Job, count: int, ranks: int 
         command += [f"reduce={job.reduce}", f"--backend={'openmp' if device == 'cpu' else device}"]
         command += ["gpu_share=0.78"] if job.reduce else []  # the cores are then quicker
         commands = [["taskset", "-c", str(CORES[i]), *command, f"--shard={i}/{ranks}"] for i in range(ranks)]
+        bound = {**os.environ, "OMP_PROC_BIND": "true"} if device == "cpu" else None
         start = time.perf_counter()
-        processes = [subprocess.Popen(words, stdout=subprocess.DEVNULL) for words in commands or [command]]
+        processes = [
+            subprocess.Popen(words, stdout=subprocess.DEVNULL, env=bound) for words in commands or [command]
+        ]
         if {process.wait() for process in processes} != {0}:
             raise RuntimeError("foveal failed")
         return time.perf_counter() - start
@@ -132,6 +136,9 @@ def main() -> None:
     parser.add_argument("--foveal", type=Path, required=True, metavar="PATH", help="the foveal program")
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument("--photos", type=Path, required=True, metavar="FOLDER", help="of JPEG files")
+    parser.add_argument(
+        "--only", type=re.compile, default="", metavar="REGEX", help="of files and size, or ranks"
+    )
     arguments = parser.parse_args()
     program, device = arguments.foveal.resolve(), arguments.device
     gpu = device != "cpu"
@@ -143,7 +150,7 @@ def main() -> None:
         jobs = [Job("photos", small, 640), Job("photos", small, 416), Job("12 megapixels", large, 640)]
         jobs.append(Job("12 megapixels, reduce", large, 640, reduce=True))
         print("| files | size | Foveal, images a second | its start | peer | speed-up |\n" + "|---" * 6 + "|")
-        for job in jobs:
+        for job in (job for job in jobs if arguments.only.search(f"{job.name} {job.size}")):
             short, long = len(job.files), len(job.files) * (40 if gpu and job.files is small else 16)
             first = min(foveal_seconds(program, device, job, short) for _ in range(2))
             second = foveal_seconds(program, device, job, long)
@@ -156,7 +163,7 @@ def main() -> None:
             cells.append("; ".join(f"{name} {own:.0f}" for name, own in peers))
             cells.append("; ".join(f"{rate / own:.2f}" for _, own in peers))
             print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-        if not gpu and len(CORES) > 1:
+        if not gpu and len(CORES) > 1 and arguments.only.search("ranks"):
             one, two = (foveal_seconds(program, device, jobs[0], 12 * len(small), ranks) for ranks in (1, 2))
             print(f"\nTwo single-core ranks are {one / two:.2f} times as fast as one.")
 

@@ -83,9 +83,15 @@ AtomicFile::~AtomicFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
+void AtomicFile::keep_in_cache(std::size_t bytes) {
+  stays_in_cache_ = true;
+  // Not every file system can, and a full disk shows when writing.
+  if (!temporary_.empty()) fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes));
+}
+
 void AtomicFile::commit() {
   // Starts the way to the disk, which then overlaps the next batch's work.
-  if (!temporary_.empty()) sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
+  if (!temporary_.empty() && !stays_in_cache_) sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
   // A network file system may report a full disk only here.
   if (close(std::exchange(descriptor_, -1)) != 0) cannot_write(file_);
   if (!temporary_.empty() && std::rename(temporary_.c_str(), file_.c_str()) != 0) cannot_write(file_);

@@ -39,12 +39,17 @@ class AtomicFile {
   void append(std::string_view bytes) { write_all(descriptor_, bytes, file_); }
   void commit();
 
+  /// For a file that nobody will force to the disk: it takes the room for `bytes` at once, which makes
+  /// writing them quicker, and `commit` leaves it to the system when they go there.
+  void keep_in_cache(std::size_t bytes);
+
   const std::filesystem::path& temporary() const { return temporary_; }
 
  private:
   std::filesystem::path file_;
   std::filesystem::path temporary_;  // empty for a stream, and once committed
   int descriptor_ = -1;
+  bool stays_in_cache_ = false;
 };
 
 /// Removes what killed processes left of these files.

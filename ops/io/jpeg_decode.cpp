@@ -1,5 +1,7 @@
 // Decodes JPEG with libjpeg-turbo. The library patches damage over with a warning, so the warnings are sorted
 // here into those that leave the pixels right and those that do not.
+#include <list>
+
 #include "ops/io/exif.hpp"
 #include "ops/io/jpeg_errors.hpp"
 //
@@ -7,6 +9,31 @@
 
 namespace foveal {
 namespace {
+
+// One channel of a file with several scans. The library's own would come from the heap, in small pages that
+// are faulted in again for each large file.
+class Coefficients {
+ public:
+  Coefficients(JDIMENSION row_blocks, JDIMENSION rows)
+      : row_bytes_(row_blocks * sizeof(JBLOCK)),
+        memory_(Context::of(Backend::serial).allocate(static_cast<Index>(rows * row_bytes_))) {
+    rows_.reserve(rows);
+  }
+
+  // A row is zeroed when it is first asked for.
+  JBLOCKARRAY rows(JDIMENSION first, JDIMENSION count) {
+    while (rows_.size() < first + count) {
+      void* row = static_cast<char*>(memory_.get()) + rows_.size() * row_bytes_;
+      rows_.push_back(static_cast<JBLOCKROW>(std::memset(row, 0, row_bytes_)));
+    }
+    return rows_.data() + first;
+  }
+
+ private:
+  std::size_t row_bytes_;
+  Buffer memory_;
+  std::vector<JBLOCKROW> rows_;
+};
 
 class Decoder {
  public:
@@ -75,6 +102,11 @@ class Decoder {
   void read_header() {
     jpeg_create_decompress(&info_);
     info_.progress = &progress_;
+    info_.mem->request_virt_barray = make_coefficients;
+    info_.mem->access_virt_barray = [](j_common_ptr, jvirt_barray_ptr array, JDIMENSION first,
+                                       JDIMENSION count, boolean) {
+      return reinterpret_cast<Coefficients*>(array)->rows(first, count);
+    };
     jpeg_mem_src(&info_, file_.data(), file_.size());
     if (options_.exif) jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(&info_, TRUE);
@@ -171,6 +203,19 @@ class Decoder {
     JpegErrors::fail(codec);
   }
 
+  static jvirt_barray_ptr make_coefficients(j_common_ptr codec, int /*pool*/, boolean /*as_zeros*/,
+                                            JDIMENSION row_blocks, JDIMENSION rows, JDIMENSION /*at_once*/) {
+    auto& self = *static_cast<Decoder*>(codec->client_data);
+    Coefficients* made = nullptr;
+    try {
+      made = &self.coefficients_.emplace_back(row_blocks, rows);
+    } catch (const std::exception&) {
+      made = nullptr;  // an exception may not pass through C
+    }
+    if (made == nullptr) self.errors_.trap.fail("out of memory");
+    return reinterpret_cast<jvirt_barray_ptr>(made);
+  }
+
   // Every scan passes over the whole image, so a small file of many scans could take hours.
   static void limit_scans(j_common_ptr codec) {
     auto& self = *static_cast<Decoder*>(codec->client_data);
@@ -181,6 +226,7 @@ class Decoder {
   DecodeOptions options_;
   JpegErrors errors_{"cannot decode the JPEG"};
   jpeg_progress_mgr progress_{};
+  std::list<Coefficients> coefficients_;
   jpeg_decompress_struct info_{};
   bool has_one_huffman_scan_ = false;
   bool ended_early_ = false;

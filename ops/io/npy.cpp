@@ -70,7 +70,7 @@ Tensor read_npy_source(const Source& source, Context& context) {
   return dense_on_this_thread(context, tensor);
 }
 
-void write_npy_file(const std::filesystem::path& file, const Tensor& tensor) {
+void write_npy_file(const std::filesystem::path& file, const Tensor& tensor, bool is_for_job) {
   constexpr Index preamble = 10;  // the magic, the version and the header's length
   constexpr Index alignment = 64;
   if (tensor.memory != Memory::host) throw UsageError("only a tensor in host memory can be written");
@@ -81,8 +81,13 @@ void write_npy_file(const std::filesystem::path& file, const Tensor& tensor) {
   header.back() = '\n';
   const std::string version_and_length{1, 0, static_cast<char>(header.size() & 0xFF),
                                        static_cast<char>(header.size() >> 8)};
-  write_file_atomically(
-      file, {magic, version_and_length, header, {dense.as<char>(), static_cast<std::size_t>(dense.bytes())}});
+  const std::string head = std::string(magic) + version_and_length + header;
+  const std::string_view values(dense.as<char>(), dense.bytes());
+  AtomicFile output(file);
+  if (!is_for_job) output.keep_in_cache(head.size() + values.size());
+  output.append(head);
+  output.append(values);
+  output.commit();
 }
 
 }  // namespace foveal

@@ -12,7 +12,8 @@ namespace foveal {
 Tensor read_npy_file(const std::filesystem::path& file, Context& context);
 Tensor read_npy_source(const Source& source, Context& context);
 
-/// Writes a host tensor of any strides atomically. Throws std::runtime_error.
-void write_npy_file(const std::filesystem::path& file, const Tensor& tensor);
+/// Writes a host tensor of any strides atomically. Only a job's results are forced to the disk. Throws
+/// std::runtime_error.
+void write_npy_file(const std::filesystem::path& file, const Tensor& tensor, bool is_for_job = false);
 
 }  // namespace foveal

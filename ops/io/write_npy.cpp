@@ -27,7 +27,7 @@ class WriteNpy : public Writer {
   }
 
   std::string write(Inputs inputs) const override {
-    write_npy_file(file_for(source_of(inputs[0])), inputs[0].tensor);
+    write_npy_file(file_for(source_of(inputs[0])), inputs[0].tensor, true);
     return {};
   }
 
