@@ -127,6 +127,16 @@ void check_storage(hid_t dataset, Index bytes, hsize_t file_bytes) {
     throw InputError("the file is cut short: it cannot hold the dataset's {} bytes", bytes);
 }
 
+// Whether HDF5 gives a fill value for what was never written. Otherwise it leaves the memory there alone.
+bool is_filled(hid_t dataset) {
+  const Id creation(H5Dget_create_plist(dataset));
+  H5D_fill_time_t time{};
+  H5D_fill_value_t value{};
+  checked(H5Pget_fill_time(creation, &time));
+  checked(H5Pfill_value_defined(creation, &value));
+  return time != H5D_FILL_TIME_NEVER && value != H5D_FILL_VALUE_UNDEFINED;
+}
+
 Dims shape_of(hid_t dataset) {
   const Id space(H5Dget_space(dataset));
   std::array<hsize_t, H5S_MAX_RANK> lengths{};
@@ -291,8 +301,8 @@ Opened read_locked(const Source& source, const VolumeOptions& options, Context& 
     if (opened.start < file_bytes || opened.chunks) return opened;
     opened.start = HADDR_UNDEF;
   }
-  // HDF5 leaves alone what was never written, if the dataset has no fill value.
-  if (status != H5D_SPACE_STATUS_ALLOCATED) std::fill_n(voxels.as<char>(), voxels.bytes(), 0);
+  if (status != H5D_SPACE_STATUS_ALLOCATED && !is_filled(dataset))
+    std::fill_n(voxels.as<char>(), voxels.bytes(), 0);
   checked(H5Dread(dataset, wanted, H5S_ALL, H5S_ALL, H5P_DEFAULT, voxels.data));
   return opened;
 }

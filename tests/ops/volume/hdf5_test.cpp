@@ -17,6 +17,7 @@ struct Storage {
   bool is_big_endian = false;
   hsize_t user_block = 0;
   bool has_only_first = false;  // value; the others were never written
+  bool never_fills = false;
 };
 
 // `values` is u8, i16, i32 or i64.
@@ -31,6 +32,7 @@ void store(const std::filesystem::path& name, const Tensor& values, const Storag
     if (storage.shuffles) checked(H5Pset_shuffle(creation));
     checked(H5Pset_deflate(creation, 1));
   }
+  if (storage.never_fills) checked(H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER));
   const std::array types{H5T_NATIVE_UINT8, H5T_NATIVE_INT16, H5T_NATIVE_INT32, H5T_NATIVE_INT64};
   const hid_t native = types.at(std::countr_zero<unsigned>(size_of(values.dtype)));
   const Id type(H5Tcopy(native));
@@ -59,6 +61,18 @@ TEST(Hdf5Files, GiveTheSameValuesHoweverTheyAreStored) {
     std::vector<double> expected = values_of(values);
     if (storage.has_only_first) std::fill(expected.begin() + 1, expected.end(), 0);
     ASSERT_EQ(values_of(read_scan(file)[0].tensor), expected) << round;
+  }
+}
+
+TEST(Hdf5Files, HaveZerosForChunksThatWereNeverWritten) {
+  const TemporaryFolder folder;
+  const Tensor sevens = tensor_of(DType::u8, {2, 2}, {7, 7, 7, 7});
+  store(folder / "full.h5", sevens, {});
+  for (const bool never_fills : {false, true}) {
+    const std::filesystem::path file = folder / fmt::format("{}.h5", never_fills);
+    store(file, sevens, {.chunk = {1, 1}, .has_only_first = true, .never_fills = never_fills});
+    read_scan(folder / "full.h5");  // leaves its values in the pool
+    EXPECT_THAT(values_of(read_scan(file)[0].tensor), testing::ElementsAre(7, 0, 0, 0));
   }
 }
 
