@@ -13,12 +13,16 @@ class Encoder {
   Encoder& operator=(const Encoder&) = delete;
   ~Encoder() {
     // After a failure, this is what points `file_` at the buffer as it has grown.
-    if (file_ != nullptr) info_.dest->term_destination(&info_);
+    if (info_.dest != nullptr) info_.dest->term_destination(&info_);
     jpeg_destroy_compress(&info_);
-    std::free(file_);
+    if (file_ != room_.get()) std::free(file_);
   }
 
   std::string encode(const Tensor& image, int quality) {
+    // Only for a file that outgrows this does the library allocate, and copy at each doubling.
+    size_ = image.bytes() + 1024;
+    room_ = Context::of(Backend::serial).allocate(static_cast<Index>(size_));
+    file_ = static_cast<unsigned char*>(room_.get());
     errors_.trap.run<std::runtime_error>([&] { write(image, quality); });
     return {reinterpret_cast<const char*>(file_), size_};
   }
@@ -43,6 +47,7 @@ class Encoder {
 
   JpegErrors errors_{"cannot encode a JPEG"};
   jpeg_compress_struct info_{};
+  Buffer room_;
   unsigned char* file_ = nullptr;
   unsigned long size_ = 0;
 };

@@ -36,6 +36,7 @@ std::string encode_png(const Tensor& image) {
   const Index height = image.shape[0];
   const auto depth = static_cast<char>(8 * size_of(image.dtype));
   std::string file = "\x89PNG\r\n\x1A\n";
+  file.reserve(image.bytes());  // growing would copy, and pages that are never touched cost nothing
   add_chunk(file, "IHDR",
             big_endian(image.shape[1]) + big_endian(height) +
                 std::string{depth, color_types.at(image.shape[2] - 1), 0, 0, 0});

@@ -53,6 +53,14 @@ TEST_F(WriteImages, WritesJpegAtTheQualityAskedFor) {
   }
 }
 
+TEST_F(WriteImages, WritesAJpegThatIsLargerThanItsPixels) {
+  Random random(2);
+  const Tensor noise = random_tensor(random, DType::u8, {100, 100, 1}, "HWC");
+  const fs::path file = write(noise, "a.jpg", {{"quality", 100}});
+  EXPECT_GT(fs::file_size(file), 12'000U);
+  EXPECT_TRUE(is_close(read_image(file, {{"color", "gray"}}), noise, 0, 2));
+}
+
 TEST_F(WriteImages, TakesChannelsAsRgbUnlessToldOfBgr) {
   const Tensor red = tensor_of(DType::u8, {1, 1, 3}, {200, 30, 10}, "HWC");
   const Tensor bgr = call("color", {red}, {{"to", "bgr"}}, {.backend = Backend::serial})[0];
