@@ -74,9 +74,10 @@ void check_size(const Tensor& pixels, std::string_view what, Index max_pixels) {
                    max_pixels);
 }
 
-Decoder::Decoder(File& file, std::uint64_t page_offset, const DecodeOptions& options, Values values)
+Decoder::Decoder(File& file, std::optional<std::uint64_t> page_offset, const DecodeOptions& options,
+                 Values values)
     : file_(file), strict_(options.strict) {
-  file.go_to(page_offset);
+  if (page_offset) file.go_to(*page_offset);
   const auto compression = file.tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
   if (TIFFIsCODECConfigured(compression) == 0) {
     const bool is_jpeg_2000 =
@@ -264,29 +265,30 @@ void Decoder::decode(Index chunk, const Tensor& to) {
   }
 }
 
-// Whether the strips hold the very values, end to end.
-bool Decoder::is_one_run(Index begin, Index end) const {
+std::optional<Index> Decoder::start_of_run(Index begin, Index end) const {
   if (!strict_ || is_tiled_ || needs_conversion_to_rgb_ || planes_ != 1 ||
       bits_ != 8 * size_of(sample_dtype_) || !colors_.changes_nothing() ||
       file_.tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE ||
       file_.tag<std::uint16_t>(TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) != FILLORDER_MSB2LSB)
-    return false;
-  std::uint64_t next = TIFFGetStrileOffset(file_.get(), begin);
+    return {};
+  const auto size = static_cast<std::uint64_t>(file_.bytes().size());
+  const std::uint64_t start = TIFFGetStrileOffset(file_.get(), begin);
+  std::uint64_t next = start;
   for (Index strip = begin; strip < end; ++strip) {
     const auto bytes = static_cast<std::uint64_t>(window_of_chunk(strip).height * row_bytes_);
-    if (TIFFGetStrileOffset(file_.get(), strip) != next || TIFFGetStrileByteCount(file_.get(), strip) < bytes)
-      return false;
+    if (next == 0 || next > size || bytes > size - next || TIFFGetStrileOffset(file_.get(), strip) != next ||
+        TIFFGetStrileByteCount(file_.get(), strip) < bytes)
+      return {};
     next += bytes;
   }
-  return true;
+  return static_cast<Index>(start);
 }
 
 void Decoder::decode_range(Index begin, Index end, const Tensor& to) {
-  if (is_one_run(begin, end)) {
+  if (const std::optional<Index> start = start_of_run(begin, end)) {
     const Index y = begin * chunk_height_;
     const Window rows{y, 0, std::min(end * chunk_height_, image_.shape[0]) - y, image_.shape[1]};
-    return file_.read_values(static_cast<Index>(TIFFGetStrileOffset(file_.get(), begin)),
-                             window_of(to, rows));
+    return file_.read_values(*start, window_of(to, rows));
   }
   for (Index chunk = begin; chunk < end; ++chunk) decode(chunk, window_of(to, window_of_chunk(chunk)));
 }

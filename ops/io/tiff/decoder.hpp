@@ -17,8 +17,8 @@ void check_size(const Tensor& pixels, std::string_view what, Index max_pixels);
 /// Failures are InputErrors.
 class Decoder {
  public:
-  /// Goes to the page, where `file` must stay while this is used.
-  Decoder(File& file, std::uint64_t page_offset, const DecodeOptions& options, Values values);
+  /// Goes to the page, if one is given, where `file` must stay while this is used.
+  Decoder(File& file, std::optional<std::uint64_t> page_offset, const DecodeOptions& options, Values values);
 
   /// HWC and without data. It is not yet upright.
   const Tensor& image() const { return image_; }
@@ -37,12 +37,14 @@ class Decoder {
   /// `to` is a view of the chunk's size, whose rows are dense.
   void decode(Index chunk, const Tensor& to);
 
+  /// Where these chunks start, if the file holds their very values, end to end.
+  std::optional<Index> start_of_run(Index begin, Index end) const;
+
   /// Puts these chunks in their places. `to` is dense, and as `image` describes it.
   void decode_range(Index begin, Index end, const Tensor& to);
 
  private:
   Samples read_sample_tags(Values values);
-  bool is_one_run(Index begin, Index end) const;
   void decode_plane(Index piece, Index rows, std::uint8_t* to);
   void decode_as_rgb(const Window& window, const Tensor& to);
   void unpack_row(const std::uint8_t* from, Index count, std::uint8_t* to, Index stride) const;

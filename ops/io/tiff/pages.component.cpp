@@ -76,8 +76,9 @@ std::vector<Page> levels_of(File& file, const Picture& picture) {
 
 }  // namespace
 
-std::vector<Picture> pictures_in(File& file, bool strict) {
+std::vector<Picture> pictures_in(File& file, bool strict, FunctionRef<> visit) {
   std::vector<Picture> pictures{{current_page(file)}};
+  visit();
   while (TIFFLastDirectory(file.get()) == 0) {
     file.messages().clear();
     if (TIFFReadDirectory(file.get()) == 0) {
@@ -90,6 +91,7 @@ std::vector<Picture> pictures_in(File& file, bool strict) {
       pictures.back().reductions.push_back(std::move(page));
     } else {
       pictures.push_back({std::move(page)});
+      visit();
     }
   }
   if (strict && file.ended_too_soon()) file.fail();

@@ -25,7 +25,8 @@ struct Picture {
 
 /// At least one. Only pages that are marked so count as reductions. `file` must be on its first page. Unless
 /// `strict`, a damaged page ends the list.
-std::vector<Picture> pictures_in(File& file, bool strict);
+/// `visit` is called for each, while its page is the current one.
+std::vector<Picture> pictures_in(File& file, bool strict, FunctionRef<> visit = [] {});
 
 /// As "pages 0 and 2 differ in size, 10x10 and 20x20"; empty if none do.
 std::string difference_in_size(std::span<const Picture> pictures);

@@ -93,13 +93,33 @@ Index start_of_unlisted(File& file, const Tensor& page, Index pages, Index liste
   return static_cast<Index>(start);
 }
 
+// A page whose values can be read without going back to its tags, which takes longer than a small page does.
+struct PlainPage {
+  DType dtype;
+  Dims shape;
+  Index start;
+};
+
+std::optional<PlainPage> as_plain(File& file, const DecodeOptions& options) {
+  try {
+    const Decoder page(file, {}, options, Values::stored);
+    const std::optional<Index> start = page.start_of_run(0, page.chunk_count());
+    return start ? std::optional(PlainPage{page.image().dtype, page.image().shape, *start}) : std::nullopt;
+  } catch (const InputError&) {
+    return {};  // it is named when its turn comes
+  }
+}
+
 }  // namespace
 
 TiffStack read_stack(const Source& source, Index max_values, Context& context) {
   File file(source);
   const Hyperstack described = hyperstack_of(file);
   const bool is_planar = has_planes(file);
-  const std::vector<Picture> pictures = pictures_in(file, true);
+  const DecodeOptions options{.max_pixels = max_values};
+  std::vector<std::optional<PlainPage>> plain_pages;
+  const std::vector<Picture> pictures =
+      pictures_in(file, true, [&] { plain_pages.push_back(as_plain(file, options)); });
   if (const std::string difference = difference_in_size(pictures); !difference.empty())
     throw InputError("is no volume: its {}", difference);
 
@@ -110,7 +130,6 @@ TiffStack read_stack(const Source& source, Index max_values, Context& context) {
     throw InputError("has {} pages of {}x{}x{} values, above the limit of {}; raise max_voxels to read it",
                      pages, first.height, first.width, first.samples, max_values);
   }
-  const DecodeOptions options{.max_pixels = max_values};
   const auto open_page = [&](File& own, Index number) {
     return Decoder(own, pictures[number].page.offset, options, Values::stored);
   };
@@ -139,6 +158,9 @@ TiffStack read_stack(const Source& source, Index max_values, Context& context) {
     if (samples == 1) pixels.data = plane(0);
     if (pages > listed) {
       own.read_values(start + number * page.bytes(), pixels);
+    } else if (const auto& plain = plain_pages[number];
+               plain && plain->dtype == page.dtype && plain->shape == page.shape) {
+      own.read_values(plain->start, pixels);
     } else {
       Decoder decoder = open_page(own, number);
       if (decoder.image().dtype != page.dtype || decoder.image().shape != page.shape) {
