@@ -1,6 +1,5 @@
 #include "ops/io/deflate.hpp"
 
-#include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 
 #include <algorithm>
@@ -122,10 +121,6 @@ void Deflater::add(std::string_view bytes, bool is_last) {
     stream.next_out = output.data();
     stream.avail_out = output.size();
   }
-}
-
-std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t so_far) {
-  return crc32_gzip_refl(so_far, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
 }
 
 }  // namespace foveal

@@ -60,7 +60,4 @@ class Deflater {
   std::unique_ptr<State> state_;
 };
 
-/// As in gzip and PNG.
-std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t so_far = 0);
-
 }  // namespace foveal

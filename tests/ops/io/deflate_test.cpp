@@ -1,9 +1,9 @@
-// Deflate streams against zlib's, and PNG's filters against their definition.
+// Deflate streams against zlib's.
 #include "ops/io/deflate.hpp"
 
 #include <deque>
 
-#include "ops/io/png_rows.hpp"
+#include "ops/io/codecs.hpp"
 #include "tests/ops/io/image_bytes.hpp"
 #include "tests/ops/io/steps.hpp"
 
@@ -98,38 +98,6 @@ TEST(Deflate, WritesTheSameBytesWhereverItLiesInMemory) {
       ASSERT_TRUE(stream == streams[0]) << size;
     }
     EXPECT_TRUE(inflated(Wrapper::gzip, streams[0], size, random, 100'000) == content) << size;
-  }
-}
-
-// Any bytes are valid after a row's filter. libpng is made to decode them by a chunk that it alone passes
-// over.
-using PngRows = ImageFiles;
-TEST_F(PngRows, AreThoseOfLibpngWithEveryFilter) {
-  Random random(4);
-  for (int round = 0; round < 64; ++round) {
-    const int channels = 1 + round % 4;
-    const int depth = round % 8 < 4 ? 8 : 16;
-    const Index height = round == 0 ? 7000 : draw(random, 1, 30);
-    const Index width = round == 0 ? 40 : draw(random, 1, 40);
-    const Index spread = pick<Index>(random, {2, 128});  // a small one gives ties
-    std::string rows;
-    for (Index y = 0; y < height; ++y) {
-      rows += static_cast<char>(draw(random, 0, 4));
-      for (Index i = 0; i < width * channels * depth / 8; ++i)
-        rows += static_cast<char>(draw(random, -spread, spread));
-    }
-    const std::string stream = zlib_stream(rows, 1);
-    const std::string pixels = png_chunk("IDAT", stream.substr(0, 5)) + png_chunk("IDAT", stream.substr(5));
-    const std::string start = png_start(height, width, depth, std::array{0, 4, 2, 6}.at(channels - 1));
-    const std::string rest = pixels + png_chunk("tIME", "1234567") + png_chunk("IEND", "");
-    const std::string odd_rest = pixels + png_chunk("odDd", "") + png_chunk("IEND", "");
-    for (const char* color : {"rgb", "bgr", "gray", "unchanged"})
-      ASSERT_TRUE(
-          is_close(read(start + rest, {{"color", color}}), read(start + odd_rest, {{"color", color}})))
-          << round << color;
-    const Tensor image = read(start + rest, {{"color", "unchanged"}});
-    EXPECT_TRUE(read_plain_png_rows(bytes_of(rest), channels, false, image));
-    EXPECT_FALSE(read_plain_png_rows(bytes_of(odd_rest), channels, false, image));
   }
 }
 

@@ -106,14 +106,11 @@ std::string zlib_stream(const std::string& content, int level, bool as_gzip) {
   return deflated;
 }
 
-std::string png_start(Index height, Index width, int depth, int color_type) {
-  return "\x89PNG\r\n\x1a\n" + png_chunk("IHDR", number(width, 4) + number(height, 4) + number(depth, 1) +
-                                                     number(color_type, 1) + number(0, 3));
-}
-
 std::string png_bytes(const Tensor& samples, int depth, int color_type, const std::string& before,
                       const std::string& after) {
-  return png_start(samples.shape[0], samples.shape[1], depth, color_type) + before +
+  const std::string header = number(samples.shape[1], 4) + number(samples.shape[0], 4) + number(depth, 1) +
+                             number(color_type, 1) + number(0, 3);
+  return "\x89PNG\r\n\x1a\n" + png_chunk("IHDR", header) + before +
          png_chunk("IDAT", zlib_stream(packed_rows(samples, depth), 6)) + after + png_chunk("IEND", "");
 }
 

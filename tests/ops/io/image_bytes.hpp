@@ -21,9 +21,6 @@ std::string orientation_tags(int orientation, bool big_endian = true);
 /// A gzip header has an extra field, a name and a comment.
 std::string zlib_stream(const std::string& content, int level, bool as_gzip = false);
 
-/// The signature and IHDR.
-std::string png_start(Index height, Index width, int depth, int color_type);
-
 std::string png_chunk(const std::string& type, const std::string& content);
 
 /// From HWC samples, which are packed at `depth` bits. `before` and `after` are chunks around the pixels.

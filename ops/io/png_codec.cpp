@@ -1,8 +1,8 @@
-// Decodes PNG with libpng. Samples pass as they are stored: no gamma or colour profile applies.
+// Decodes and encodes PNG with libpng. Samples pass as they are stored: no gamma or colour profile applies.
 #include <png.h>
+#include <zlib.h>
 
 #include "ops/io/codec_support.hpp"
-#include "ops/io/png_rows.hpp"
 
 namespace foveal {
 namespace {
@@ -43,23 +43,16 @@ class Decoder {
     const Index width = png_get_image_width(png_, info_);
     check_pixel_limit(height, width, options_);
     constexpr Index best_deflate_ratio = 1032;
-    const int channels = png_get_channels(png_, info_);
-    const Index stored_bytes = height * width * channels * png_get_bit_depth(png_, info_) / 8;
+    const Index stored_bytes =
+        height * width * png_get_channels(png_, info_) * png_get_bit_depth(png_, info_) / 8;
     if (stored_bytes > best_deflate_ratio * std::ssize(unread_)) {
       throw InputError("the file is cut short: it cannot hold the {}x{} pixels that it claims", height,
                        width);
     }
-    const bool is_plain = png_get_bit_depth(png_, info_) >= 8 &&
-                          png_get_color_type(png_, info_) != PNG_COLOR_TYPE_PALETTE &&
-                          png_get_valid(png_, info_, PNG_INFO_tRNS) == 0 &&
-                          png_get_interlace_type(png_, info_) == PNG_INTERLACE_NONE;
     trap_.run<InputError>([&] { choose_output(); });
     Tensor image = allocate_image(context, png_get_bit_depth(png_, info_) == 16 ? DType::u16 : DType::u8,
                                   height, width, png_get_channels(png_, info_));
-    const Bytes chunks(unread_.data() - 8,
-                       unread_.size() + 8);  // libpng has taken the first IDAT's length and type
-    if (!is_plain || !read_plain_png_rows(chunks, channels, options_.color == ReadColor::bgr, image))
-      trap_.run<InputError>([&] { read_pixels(image); });
+    trap_.run<InputError>([&] { read_pixels(image); });
     if (options_.color == ReadColor::gray && image.shape[2] == 3) image = to_gray(image, context);
     return {image, find_exif()};
   }
@@ -122,10 +115,63 @@ class Decoder {
   int passes_ = 1;
 };
 
+class Encoder {
+ public:
+  Encoder() = default;
+  Encoder(const Encoder&) = delete;
+  Encoder& operator=(const Encoder&) = delete;
+  ~Encoder() { png_destroy_write_struct(&png_, &info_); }
+
+  std::string encode(const Tensor& image) {
+    trap_.run<std::runtime_error>([&] { write(image); });
+    return std::move(file_);
+  }
+
+ private:
+  void write(const Tensor& image) {
+    constexpr std::array color_types{PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
+                                     PNG_COLOR_TYPE_RGB_ALPHA};
+    png_ = png_create_write_struct(PNG_LIBPNG_VER_STRING, &trap_, on_error, on_warning);
+    info_ = png_create_info_struct(png_);
+    if (info_ == nullptr) throw std::bad_alloc();
+    png_set_write_fn(png_, &file_, append, [](png_structp) {});
+    png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_set_IHDR(png_, info_, static_cast<png_uint_32>(image.shape[1]),
+                 static_cast<png_uint_32>(image.shape[0]), 8 * size_of(image.dtype),
+                 color_types.at(image.shape[2] - 1), PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+                 PNG_FILTER_TYPE_DEFAULT);
+    // Trying every filter and searching for matches take most of the time, and gain little on photos.
+    png_set_filter(png_, PNG_FILTER_TYPE_DEFAULT, PNG_FILTER_UP);
+    png_set_compression_level(png_, Z_BEST_SPEED);
+    png_set_compression_strategy(png_, Z_RLE);
+    png_write_info(png_, info_);
+    png_set_swap(png_);
+    for (Index y = 0; y < image.shape[0]; ++y) png_write_row(png_, row_of(image, y));
+    png_write_end(png_, nullptr);
+  }
+
+  static void append(png_structp png, png_bytep bytes, std::size_t count) {
+    bool appended = true;
+    try {
+      static_cast<std::string*>(png_get_io_ptr(png))->append(reinterpret_cast<const char*>(bytes), count);
+    } catch (const std::bad_alloc&) {
+      appended = false;  // an exception may not pass through C
+    }
+    if (!appended) png_error(png, "out of memory");
+  }
+
+  ErrorTrap trap_{"cannot encode a PNG"};
+  png_structp png_ = nullptr;
+  png_infop info_ = nullptr;
+  std::string file_;
+};
+
 }  // namespace
 
 StoredImage decode_png(Bytes file, const DecodeOptions& options, Context& context) {
   return Decoder(file, options).decode(context);
 }
+
+std::string encode_png(const Tensor& image) { return Encoder().encode(image); }
 
 }  // namespace foveal
