@@ -219,12 +219,13 @@ bool run_moves_on_gpu(Context& context, const Program<Real>& program, std::span<
     resamples = resamples || slices.resamples() || !z.filter.is_identity();
     has_pads = has_pads || slices.x.frames.pads > 0;
   }
-  // The tables pay once the GPU is full. Doubles have no other fast way to resample.
+  // The tables pay once the GPU is full, and for dtypes that have no other kernel of their own.
+  const bool has_plain_form = program.to == DType::u8 || program.to == DType::f16 || program.to == DType::f32;
   const bool pays = resamples ? packs >= context.concurrency() / 2 || sizeof(Real) == 8
-                              : has_pads && packs >= 4 * Index{context.concurrency()};
+                              : has_pads && (packs >= 4 * Index{context.concurrency()} || !has_plain_form);
   if (!tunable("gather by tables", pays)) return false;
   const auto usual =
-      static_cast<int>(std::bit_floor(std::clamp<std::uint64_t>(2 * packs / context.concurrency(), 4, 16)));
+      static_cast<int>(std::bit_floor(std::clamp<std::uint64_t>(4 * packs / context.concurrency(), 4, 16)));
   const int packs_a_team = team_threads * tunable("packs a thread", usual, {2, 4, 8, 16, 32});
   with_word<Real>(program.to, [&](auto border) {
     using Word = decltype(border);
