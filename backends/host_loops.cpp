@@ -21,13 +21,13 @@ thread_local ScratchStack stack;
 
 Index bytes_of_task(const Context& context, Index bytes) {
   // Less work is done before a team of threads would have started.
-  constexpr Index least_shared_bytes = Index{192} << 10;
+  constexpr Index least_shared_bytes = Index{320} << 10;
   if (bytes < least_shared_bytes / 16 || context.concurrency() == 1) return 0;
   // Several tasks a thread even out ragged batches, but small work is cut no finer than it must be.
   const Index share = bytes / context.concurrency() + 1;
   const auto usual = static_cast<int>(bytes < least_shared_bytes ? 0 : std::clamp<Index>(share >> 20, 1, 16));
   const int tasks = tunable("tasks a thread", usual, {0, 1, 4, 16, 64});
-  return tasks == 0 ? 0 : std::max(std::min(least_shared_bytes / 4, bytes / 2), share / tasks + 1);
+  return tasks == 0 ? 0 : std::max(std::min(least_shared_bytes / 8, bytes / 2), share / tasks + 1);
 }
 
 HostScratch::HostScratch() : first_block_(stack.used) {}

@@ -48,6 +48,28 @@ void copy_any_runs(std::byte* to, const std::byte* from, Loop outer, Loop inner,
   }
 }
 
+// Reverses rows of three runs: the first of each lies two runs later in the source, and the last two earlier.
+template <Index Run>
+void swap_outer_runs(std::byte* to, const std::byte* from, Index periods) {
+  const Lanes<std::uint8_t> lanes;
+  constexpr Index width = lane_count<std::uint8_t>;
+  static constexpr auto places = [] {
+    std::array<std::uint8_t, period_bytes> runs{};
+    for (Index i = 0; i < period_bytes; ++i) runs[i] = static_cast<std::uint8_t>(i / Run % 3);
+    return runs;
+  }();
+  for (Index period = 0; period < periods; ++period) {
+#pragma GCC unroll 3
+    for (int i = 0; i < 3; ++i, to += width, from += width) {
+      const auto is = [&](int run) {
+        return simd::Eq(simd::LoadU(lanes, &places[i * width]), simd::Set(lanes, run));
+      };
+      const auto rest = simd::IfThenElse(is(1), load_bytes(lanes, from), load_bytes(lanes, from - 2 * Run));
+      store_bytes(simd::IfThenElse(is(0), load_bytes(lanes, from + 2 * Run), rest), to);
+    }
+  }
+}
+
 }  // namespace
 
 void copy_runs(std::byte* to, Index to_step, const std::byte* from, Index from_step, Index count, Index run) {
@@ -101,42 +123,22 @@ void GatherRuns::reverse_tiny_rows(std::byte* to, const std::byte* from, Index r
   const auto in_blocks = [&](Index first, Index end) {
     const Index blocks = end - first < 16 ? 0 : (end - first - 16) / step_ + 1;
     shuffle_blocks(to + first, step_, from + first + run_ - tiny_row_, step_, blocks);
+    // What is left is less than a block, so its shuffle is done by the byte.
     first += blocks * step_;
-    runs(to + first, from + first, (end - first) / tiny_row_, tiny_row_ / run_, tiny_row_);
+    for (Index i = 0; i < end - first; ++i) to[first + i] = from[first + run_ - tiny_row_ + shuffle_[i]];
   };
   const Index bytes = rows * tiny_row_;
   if (tiny_row_ != 3 * run_ || period_bytes % tiny_row_ != 0 || bytes < 8 * period_bytes)
     return in_blocks(0, bytes);
-  // Vectors read into the rows beside them, and are best stored aligned.
+  // Vectors read into the rows beside them. Many repay being stored aligned.
   Index first = tiny_row_;
-  while (misalignment(to + first, lane_count<std::uint8_t>) != 0 && first < period_bytes) first += tiny_row_;
+  while (bytes > 4096 && first < period_bytes && misalignment(to + first, lane_count<std::uint8_t>) != 0)
+    first += tiny_row_;
   const Index periods = (bytes - first - tiny_row_) / period_bytes;
   in_blocks(0, first);
-  swap_outer_runs(to + first, from + first + run_ - tiny_row_, periods);
+  const auto swap = run_ == 1 ? swap_outer_runs<1> : (run_ == 2 ? swap_outer_runs<2> : swap_outer_runs<4>);
+  swap(to + first, from + first + run_ - tiny_row_, periods);
   in_blocks(first + periods * period_bytes, bytes);
-}
-
-// For rows of three runs: the first of each lies two runs later in the source, and the last two runs earlier.
-void GatherRuns::swap_outer_runs(std::byte* to, const std::byte* from, Index periods) const {
-  const Lanes<std::uint8_t> lanes;
-  constexpr Index width = lane_count<std::uint8_t>;
-  const Index reach = 2 * run_;
-  std::uint8_t places[period_bytes];  // of each byte within its row
-  for (Index i = 0, place = 0; i < period_bytes; ++i, place = place + 1 == tiny_row_ ? 0 : place + 1)
-    places[i] = static_cast<std::uint8_t>(place);
-  const auto is_below = [&](int vector, Index place) {
-    return simd::Lt(simd::LoadU(lanes, places + vector * width),
-                    simd::Set(lanes, static_cast<std::uint8_t>(place)));
-  };
-  const std::array firsts{is_below(0, run_), is_below(1, run_), is_below(2, run_)};
-  const std::array others{is_below(0, reach), is_below(1, reach), is_below(2, reach)};
-  for (Index period = 0; period < periods; ++period) {
-#pragma GCC unroll 3
-    for (int i = 0; i < 3; ++i, to += width, from += width) {
-      const auto rest = simd::IfThenElse(others[i], load_bytes(lanes, from), load_bytes(lanes, from - reach));
-      store_bytes(simd::IfThenElse(firsts[i], load_bytes(lanes, from + reach), rest), to);
-    }
-  }
 }
 
 void GatherRuns::reverse_vectors(std::byte* to, const std::byte* from, Index rows, Index bytes) const {

@@ -68,7 +68,6 @@ class GatherRuns {
   void shuffle_blocks(std::byte* to, Index to_step, const std::byte* from, Index from_step,
                       Index count) const;
   void reverse_tiny_rows(std::byte* to, const std::byte* from, Index rows) const;
-  void swap_outer_runs(std::byte* to, const std::byte* from, Index periods) const;
   void reverse_vectors(std::byte* to, const std::byte* from, Index rows, Index bytes) const;
   void reverse_odd_runs(std::byte* to, const std::byte* from, Index rows, Index bytes) const;
 

@@ -28,7 +28,9 @@ struct HostImages {
   }
   Index size() const { return job->images * units_of_image(); }
 
-  Index bytes() const {
+  Index bytes() const { return moved_bytes() * (resamples ? resampling_cost : 1); }
+
+  Index moved_bytes() const {
     const Index written = Index{job->y.length} * job->x.length;
     const Index read = resamples ? Index{job->y.filter.from()} * job->x.filter.from() : written;
     return job->images * (read * program->lanes * size_of(program->from) +
@@ -143,7 +145,7 @@ bool run_image_on_host(const Context& context, const Program<Real>& program, std
         (job.resamples() && !Resampler<Real>::takes(job, program.lanes)))
       return false;
     work.push_back({&job, &program});
-    bytes += work.back().bytes();
+    bytes += work.back().moved_bytes();
     resamples = resamples || job.resamples();
   }
   // Results that replace their input are in the cache already.

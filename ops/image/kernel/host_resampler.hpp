@@ -9,6 +9,9 @@
 
 namespace foveal {
 
+/// Resampling a byte takes about as long as copying so many, which counts when work is shared out.
+inline constexpr Index resampling_cost = 6;
+
 template <class Sum>
 class Resampler {
  public:

@@ -118,7 +118,9 @@ struct HostVolumes {
   int strips() const { return divide_up(job->slices.y.length, strip_rows); }
   Index size() const { return job->slices.images * strips() * job->z.length; }
 
-  Index bytes() const {
+  Index bytes() const { return moved_bytes() * resampling_cost; }
+
+  Index moved_bytes() const {
     const ImageJob& slices = job->slices;
     const Index read = Index{job->z.filter.from()} * slices.y.filter.from() * slices.x.filter.from();
     const Index written = Index{job->z.length} * slices.y.length * slices.x.length;
@@ -162,7 +164,7 @@ bool run_volumes_on_host(const Context& context, const Program<Real>& program,
         !Resampler<Real>::takes(job.slices, program.lanes))
       return false;
     work.push_back({&job, &program, strip_rows_of(job, program.lanes * Index{sizeof(Real)}), false});
-    bytes += work.back().bytes();
+    bytes += work.back().moved_bytes();
   }
   for (HostVolumes<Real>& part : work) part.past_cache = exceeds_cache(bytes);
   for_each_span<HostVolumes<Real>>(context, {volume_label, "strips of slices resampled with SIMD"}, work);

@@ -50,7 +50,8 @@ struct Rows {
   const Frames* frames;
 
   Index size() const { return frames->images * frames->height; }
-  Index bytes() const { return size() * frames->width * (2 + frames->channels); }
+  // The arithmetic takes four times as long as moving the bytes.
+  Index bytes() const { return 4 * size() * frames->width * (2 + frames->channels); }
 
   void operator()(Index begin, Index end) const {
     const auto convert = frames->channels == 1 ? convert_runs<1> : convert_runs<3>;

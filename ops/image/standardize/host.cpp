@@ -9,6 +9,9 @@ namespace {
 
 constexpr Index lanes = lane_count<double>;
 
+// A pass takes as long for a value as copying so many bytes.
+constexpr Index value_cost = 12;
+
 // Calls `body(offset, values, count)` for each row.
 template <class T, class Body>
 void for_each_row(const T* from, const Tiles::Tile& tile, int width, const Body& body) {
@@ -35,7 +38,7 @@ struct SumTiles {
   Tiles tiles{*runs, runs->summed_rows()};
 
   Index size() const { return tiles.size(); }
-  Index bytes() const { return runs->count * runs->length * size_of(runs->dtype); }
+  Index bytes() const { return runs->count * runs->length * value_cost; }
 
   void sum(const Tiles::Tile& tile) const {
     const int kinds = std::min(runs->channels, tile.columns);
@@ -100,9 +103,7 @@ struct ScaleTiles {
   Tiles tiles{*runs, scaled_rows};
 
   Index size() const { return tiles.size(); }
-  Index bytes() const {
-    return runs->count * runs->length * (size_of(runs->dtype) + size_of(fractional(runs->dtype)));
-  }
+  Index bytes() const { return runs->count * runs->length * value_cost; }
 
   template <class T>
   void scale(const Tiles::Tile& tile, LineWriter& writer) const {
@@ -158,7 +159,8 @@ void run_on_host(const Context& context, std::span<const Runs> batch) {
   for_each_span<Finish>(context, finishing, jobs_of<Finish>(batch));
   auto jobs = jobs_of<ScaleTiles>(batch);
   Index bytes = 0;
-  for (const ScaleTiles& job : jobs) bytes += job.bytes();
+  for (const Runs& runs : batch)
+    bytes += runs.count * runs.length * (size_of(runs.dtype) + size_of(fractional(runs.dtype)));
   for (ScaleTiles& job : jobs) job.past_cache = exceeds_cache(bytes) && job.runs->from != job.runs->to;
   for_each_span<ScaleTiles>(context, scaling, jobs);
 }
