@@ -60,7 +60,14 @@ class LineWriter {
   static constexpr Index most_bytes = 2048;
   static constexpr Index line_bytes = 64;
 
-  LineWriter(void* to, bool past_cache) : past_cache_(past_cache) { start(to); }
+  /// A store that straddles two pages waits for the streamed ones before it, which can halve the speed.
+  static constexpr Index page_bytes = 4096;
+
+  LineWriter(void* to, bool past_cache) : past_cache_(past_cache) {
+    const Index to_next_page = page_bytes - misalignment(room_, page_bytes);
+    staged_ = room_ + (to_next_page < staged_bytes ? to_next_page : 0);
+    start(to);
+  }
   LineWriter(const LineWriter&) = delete;
   LineWriter& operator=(const LineWriter&) = delete;
   ~LineWriter();
@@ -113,6 +120,7 @@ class LineWriter {
 
  private:
   static constexpr Index least_drained = 256;
+  static constexpr Index staged_bytes = least_drained + most_bytes + line_bytes;
 
   void start(void* to) {
     to_ = static_cast<std::byte*>(to);
@@ -121,8 +129,10 @@ class LineWriter {
   void drain();
   void flush();
 
-  // staged_[begin_, end_) awaits writing and ends at to_. It is aligned to cache lines as its destination is.
-  alignas(line_bytes) std::byte staged_[least_drained + most_bytes + line_bytes];
+  alignas(line_bytes) std::byte room_[2 * staged_bytes];
+  // staged_[begin_, end_) awaits writing and ends at to_. It lies within one page, and is aligned to cache
+  // lines as its destination is.
+  std::byte* staged_;
   std::byte* to_ = nullptr;
   Index begin_ = 0;
   Index end_ = 0;

@@ -44,7 +44,13 @@ RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, c
     const Index widest = std::max({from_bytes_, to_bytes_, size_of(line_dtype())});
     const Index pixels = joins_sheets_ ? piece_pixels_ + least_piece : line_pitch_;
     const Index bytes = pixels * widest * std::max({sheet_lanes_, pixel_lanes_, program.mixes ? 3 : 1});
-    for (std::byte*& room : rooms_) room = scratch.take<std::byte>(bytes);
+    // Each starts early in a page, for the reason that LineWriter gives, and not where the other does.
+    constexpr Index page = LineWriter::page_bytes;
+    std::byte* const start = scratch.take<std::byte>(2 * (bytes + page) + page);
+    rooms_[0] = start + (page - misalignment(start, page)) % page;
+    rooms_[1] = rooms_[0] + round_up(bytes, page) + page / 4;
+  } else if (pixel_lanes_ == 1 || values_.treats_lanes_alike()) {
+    piece_pixels_ = longest_side;
   }
   prepare_border(scratch);
   const Index row_bytes = Index{job.x.length} * pixel_lanes_ * sheet_planes_ * to_bytes_;

@@ -94,8 +94,21 @@ ValueLines<Real>::ValueLines(HostScratch& scratch, DType from, DType to, const V
       steps_(steps),
       step_count_(step_count),
       lanes_(lanes),
-      is_uniform_(has_uniform_rows(steps, step_count, lanes)) {
-  if (interleaved == 0 || is_uniform_) return;
+      is_uniform_(has_uniform_rows(steps, step_count, lanes)),
+      run_small_(&ValueLines::run_blocks<small_block>) {
+  if (interleaved == 0 || is_uniform_) {
+    if constexpr (std::is_same_v<Real, float>) {
+      is_plain_ = step_count <= 2 && (from == DType::u8 || from == DType::f32) &&
+                  (to == DType::f32 || to == DType::f16);
+      for (int i = 0; i < step_count; ++i)
+        is_plain_ = is_plain_ && !steps[i * lanes].clamps && !steps[i * lanes].rounds();
+      const auto from_type = [&]<class From>(From) {
+        return to == DType::f32 ? &ValueLines::run_plain<From, float> : &ValueLines::run_plain<From, Half>;
+      };
+      if (is_plain_) run_small_ = from == DType::u8 ? from_type(std::uint8_t{}) : from_type(float{});
+    }
+    return;
+  }
   // With a period of whole vectors, the loads from the tables stay aligned.
   period_ = lanes < 16 ? std::lcm(lanes, lane_count<Real>) : lanes;
   table_length_ = round_up<Index>(std::min(period_ + large_block * lane_count<Real>, interleaved),
@@ -163,18 +176,49 @@ HWY_FLATTEN HWY_NOINLINE void ValueLines<Real>::run_blocks(const Part& part) con
   }
 }
 
+// As run_blocks<small_block>.
+template <class Real>
+template <class From, class To>
+HWY_FLATTEN void ValueLines<Real>::run_plain(const Part& part) const {
+  constexpr Index length = small_block * lane_count<Real>;
+  const From* from = reinterpret_cast<const From*>(part.from) + part.first;
+  To* to = reinterpret_cast<To*>(part.to);
+  const Index last = part.end - part.first - length;
+  const auto with_steps = [&](auto steps) {
+    Vector<Real> operands[2][2]{};
+    for (int i = 0; i < steps; ++i) {
+      operands[i][0] = simd::Set(Lanes<Real>(), steps_[i * lanes_ + part.lane].shift);
+      operands[i][1] = simd::Set(Lanes<Real>(), steps_[i * lanes_ + part.lane].scale);
+    }
+    const auto run = [&](Index at, bool streams) {
+      Vector<Real> block[small_block];
+      load_vectors<Real>(from + at, block);
+      for (int i = 0; i < steps; ++i) {
+        for (auto& values : block) values = ValueStep<Real>::affine(values, operands[i][0], operands[i][1]);
+      }
+      store_vectors<Real>(block, to + at, streams);
+    };
+    const bool streams = part.streams;
+    for (Index at = 0; at < last; at += length) run(at, streams);
+    run(last, streams);
+  };
+  if (step_count_ == 0) return with_steps(std::integral_constant<int, 0>());
+  step_count_ == 1 ? with_steps(std::integral_constant<int, 1>())
+                   : with_steps(std::integral_constant<int, 2>());
+}
+
 // Does no value twice, and gives what is left.
 template <class Real>
-typename ValueLines<Real>::Part ValueLines<Real>::whole_blocks(Part part) const {
-  const auto take = [&]<int Vectors>(std::integral_constant<int, Vectors>) {
+HWY_INLINE typename ValueLines<Real>::Part ValueLines<Real>::whole_blocks(Part part) const {
+  const auto take = [&](Index vectors, auto run) {
     Part whole = part;
-    whole.end -= (part.end - part.first) % (Vectors * lane_count<Real>);
+    whole.end -= (part.end - part.first) & (vectors * lane_count<Real> - 1);
     if (whole.end == whole.first) return;
-    run_blocks<Vectors>(whole);
+    (this->*run)(whole);
     part = rest_of(part, whole.end);
   };
-  take(std::integral_constant<int, large_block>());
-  take(std::integral_constant<int, small_block>());
+  if (!is_plain_) take(large_block, &ValueLines::run_blocks<large_block>);
+  take(small_block, run_small_);
   return part;
 }
 
@@ -186,7 +230,7 @@ void ValueLines<Real>::run_short(Part part) const {
   std::byte room[length * sizeof(Real)]{};
   std::byte results[length * sizeof(Real)];
   copy_short_run(room, part.from + part.first * size_of(from_), count * size_of(from_));
-  run_blocks<small_block>({part.lane, room, 0, length, results, part.phase, false});
+  (this->*run_small_)({part.lane, room, 0, length, results, part.phase, false});
   copy_short_run(part.to, results, count * size_of(to_));
 }
 
@@ -195,8 +239,8 @@ void ValueLines<Real>::operator()(int lane, const std::byte* from, std::byte* to
   Part part{lane, from, 0, count, to, 0, false};
   if (from == to) part = whole_blocks(part);
   const Index left = count - part.first;
-  if (left >= large_block * lane_count<Real>) return run_blocks<large_block>(part);
-  if (left >= small_block * lane_count<Real>) return run_blocks<small_block>(part);
+  if (left >= large_block * lane_count<Real> && !is_plain_) return run_blocks<large_block>(part);
+  if (left >= small_block * lane_count<Real>) return (this->*run_small_)(part);
   if (left > 0) run_short(part);
 }
 

@@ -20,7 +20,8 @@ bool has_uniform_rows(const T* table, int rows, Index length) {
 }
 
 /// A block of values is loaded, taken through all steps and stored without leaving the registers. The dtypes
-/// and steps are looked up for each block, so that one loop serves them all.
+/// and steps are looked up for each block, so that one loop serves them all; only the usual few have their
+/// own.
 template <class Real>
 class ValueLines {
  public:
@@ -56,6 +57,8 @@ class ValueLines {
 
   template <int Vectors>
   void run_blocks(const Part& part) const;
+  template <class From, class To>
+  void run_plain(const Part& part) const;
 
   DType from_;
   DType to_;
@@ -63,6 +66,8 @@ class ValueLines {
   int step_count_;
   int lanes_;
   bool is_uniform_;
+  bool is_plain_ = false;  // at most two steps that only shift and scale, between the usual dtypes
+  void (ValueLines::*run_small_)(const Part&) const;
   Real* tables_ = nullptr;  // for lanes in turn that differ: [step][shifts, scales][table_length_]
   Index table_length_ = 0;
   Index period_ = 0;  // of the tables
