@@ -13,6 +13,18 @@ HWY_INLINE Vector<Real> limited(Vector<Real> values, Real low, Real high) {
   return simd::Min(simd::Max(numbers, simd::Set(lanes, low)), simd::Set(lanes, high));
 }
 
+/// std::fma. Highway's MulAdd rounds twice where the processor has no such instruction.
+template <class Real>
+HWY_INLINE Vector<Real> exact_fma(Vector<Real> a, Vector<Real> b, Vector<Real> c) {
+  if constexpr (HWY_NATIVE_FMA) return simd::MulAdd(a, b, c);
+  Real lanes[3][lane_count<Real>];
+  simd::StoreU(a, Lanes<Real>(), lanes[0]);
+  simd::StoreU(b, Lanes<Real>(), lanes[1]);
+  simd::StoreU(c, Lanes<Real>(), lanes[2]);
+  for (int i = 0; i < lane_count<Real>; ++i) lanes[2][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
+  return simd::LoadU(Lanes<Real>(), lanes[2]);
+}
+
 /// The bits of `values` as T.
 template <class T>
 HWY_INLINE auto narrowed(Vector<RealOf<T>> values) {

@@ -28,13 +28,16 @@ struct HostImages {
   }
   Index size() const { return job->images * units_of_image(); }
 
-  Index bytes() const { return moved_bytes() * (resamples ? resampling_cost : 1); }
+  Index bytes() const { return resamples ? weighed(resampling_cost, resampling_cost) : moved_bytes(); }
+  Index moved_bytes() const { return weighed(size_of(program->from), size_of(program->to)); }
 
-  Index moved_bytes() const {
+  Index weighed(Index each_read, Index each_written) const {
     const Index written = Index{job->y.length} * job->x.length;
-    const Index read = resamples ? Index{job->y.filter.from()} * job->x.filter.from() : written;
-    return job->images * (read * program->lanes * size_of(program->from) +
-                          written * program->channels * size_of(program->to));
+    const Filter& down = job->y.filter;
+    const Index read =
+        resamples ? std::min<Index>(down.from(), Index{down.to()} * down.most_taps()) * job->x.filter.from()
+                  : written;
+    return job->images * (read * program->lanes * each_read + written * program->channels * each_written);
   }
 
   void operator()(Index begin, Index end) const {

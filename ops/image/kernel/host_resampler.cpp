@@ -86,6 +86,42 @@ HWY_INLINE auto sum_real_taps(const Real* weights, Count count, const Tap& tap) 
   return sum;
 }
 
+// Where the four taps of a result lie, in elements.
+struct Corners {
+  const float* origin;  // position 0 of the upper row
+  Index down;
+  Index across;
+  Index ahead;  // what to prefetch
+};
+
+// Growing would blend each source row across several times.
+bool suits_corners(const ImageJob& job, int group_lanes) {
+  return (group_lanes == 3 || group_lanes == 4) && job.from_lane_stride == 1 &&
+         job.x.filter.most_taps() <= 2 && job.y.filter.most_taps() <= 2 &&
+         Index{2} * job.y.filter.to() <= Index{3} * job.y.filter.from();
+}
+
+// Both passes at once, for a vector of each pixel.
+template <class Tag, int Rows>
+HWY_NOINLINE void blend_corners(const Corners at, std::span<const Taps> columns, const float* weights,
+                                Index pitch, const float* row_weights, float* to, Index lanes) {
+  const float down[2]{row_weights[0], row_weights[Rows - 1]};
+  for (const Taps taps : columns) {
+    const float* corner = at.origin + taps.first * at.across;
+    const auto blend = [&](auto count) {
+      return sum_real_taps(down, Rows, [&](int row) {
+        __builtin_prefetch(corner + row * at.down + at.ahead);
+        return sum_real_taps(weights, count, [&](int k) {
+          return simd::LoadU(Tag(), corner + row * at.down + k * at.across);
+        });
+      });
+    };
+    simd::StoreU(taps.count == 1 ? blend(1) : blend(2), Tag(), to);
+    weights += pitch;
+    to += lanes;
+  }
+}
+
 }  // namespace
 
 template <class Sum>
@@ -113,9 +149,12 @@ Resampler<Sum>::Resampler(HostScratch& scratch, const ImageJob& job, Blend<Sum> 
       lanes_(lanes),
       source_fills_(source_fills),
       group_lanes_(job.reads_pixels(lanes) ? lanes : 1),
-      keeps_pixels_(!Blend<Sum>::fixed && group_lanes_ >= 3 && job.from_lane_stride == 1),
+      goes_both_ways_(std::is_same_v<Sum, float> && !blend.rounds_between &&
+                      suits_corners(job, group_lanes_)),
+      keeps_pixels_(goes_both_ways_ ||
+                    (!Blend<Sum>::fixed && group_lanes_ >= lane_count<Sum> && job.from_lane_stride == 1)),
       width_(job.x.frames.content().length()),
-      pitch_(round_up(width_ + (keeps_pixels_ ? 1 : 0), lane_count<Between>)),
+      pitch_(round_up(width_, lane_count<Between>)),
       across_(scratch, job.x.filter, pitch_),
       down_(scratch, job.y.filter, job.y.length) {
   constexpr int band = lane_count<Between>;
@@ -270,44 +309,60 @@ void Resampler<Sum>::blend_across(const Between* turned, int begin, int end, Bet
             });
 }
 
-// Blends columns [begin, end) of whole pixels. A vector may reach into the next pixel, on both sides.
+// Blends columns [begin, end) of pixels that fill at least a vector.
 template <class Sum>
-HWY_FLATTEN void Resampler<Sum>::blend_pixels(const Pixel* const* rows, int begin, int end,
-                                              Between* to) const {
+void Resampler<Sum>::blend_pixels(const Pixel* const* rows, int begin, int end, Between* to) const {
   if constexpr (!Blend<Sum>::fixed) {
+    constexpr int width = lane_count<Sum>;
     const Index lanes = lanes_;
     const Index stride = job_.x.from_stride;
-    const Index row_pitch = row_length();
-    const Range range = row_range_;
-    const Weighing across = across_;
-    const auto blend = [&](auto tag, int column) {
-      const Index width = simd::MaxLanes(tag);
-      const Taps taps = across.taps[column];
-      const Sum* weights = across.weights + column * across.pitch;
+    const Index pitch = row_length();
+    for (Index column = begin; column < std::min(end, width_); ++column) {
+      const Taps taps = across_.taps[column];
+      const Sum* weights = across_.weights + column * across_.pitch;
+      const Index first = taps.first * stride - row_range_.begin;
       with_small_count<2>(taps.count, [&](auto count) {
         for (Index next = 0; next < lanes; next += width) {
-          const Index lane = std::min(next, std::max<Index>(lanes - width, 0));
-          const Index first = taps.first * stride + lane - range.begin;
-          simd::Vec<decltype(tag)> sums[lane_count<Sum>];
-          unrolled<lane_count<Sum>>([&](int i) {
-            sums[i] = sum_real_taps(weights, count,
-                                    [&](int k) { return simd::LoadU(tag, rows[i] + (first + k * stride)); });
+          const Index lane = std::min(next, lanes - width);
+          Vector<Sum> sums[width];
+          unrolled<width>([&](int i) {
+            sums[i] = sum_real_taps(weights, count, [&](int k) {
+              return simd::LoadU(Lanes<Sum>(), rows[i] + (first + lane + k * stride));
+            });
           });
-          unrolled<lane_count<Sum>>(
-              [&](int i) { simd::StoreU(sums[i], tag, to + i * row_pitch + column * lanes + lane); });
+          unrolled<width>(
+              [&](int i) { simd::StoreU(sums[i], Lanes<Sum>(), to + i * pitch + column * lanes + lane); });
         }
       });
-    };
-    using Quarter = simd::CappedTag<Sum, 4>;
-    const Index width = lanes <= 4 ? simd::MaxLanes(Quarter()) : lane_count<Sum>;
-    for (int column = begin; column < std::min(end, width_); ++column) {
-      const Taps taps = across.taps[column];
-      if ((taps.first + (stride > 0 ? taps.count - 1 : 0)) * stride + width > range.end) {
-        blend(simd::CappedTag<Sum, 1>(), column);
-      } else {
-        lanes <= 4 ? blend(Quarter(), column) : blend(Lanes<Sum>(), column);
-      }
     }
+  }
+}
+
+// Gives a whole row from the two that it blends, and prefetches those that lie so many elements `ahead`.
+template <class Sum>
+void Resampler<Sum>::blend_both_ways(const Pixel* const* rows, Index ahead, int entry) const {
+  if constexpr (std::is_same_v<Sum, float>) {
+    const auto blend = [&](auto tag, int begin, int end, int lane) {
+      const Corners corners{rows[0] + (lane - row_range_.begin), rows[1] - rows[0], job_.x.from_stride,
+                            ahead};
+      const auto with =
+          down_.taps[entry].count == 1 ? blend_corners<decltype(tag), 1> : blend_corners<decltype(tag), 2>;
+      with(corners, {across_.taps + begin, across_.taps + end}, across_.weights + begin * across_.pitch,
+           across_.pitch, down_.weights + entry * down_.pitch, result_ + begin * lanes_ + lane, lanes_);
+    };
+    // A vector reaches past a pixel of three, so columns that take the row's last go a lane at a time.
+    const auto takes_last = [&](int column) {
+      const Taps own = across_.taps[column];
+      return lanes_ == 3 && elements_of(own.first, own.first + own.count).end == row_range_.end;
+    };
+    int begin = 0;
+    int end = width_;
+    while (begin < end && takes_last(begin)) ++begin;
+    while (begin < end && takes_last(end - 1)) --end;
+    for (int lane = 0; lane < 3 && begin > 0; ++lane) blend(simd::CappedTag<float, 1>(), 0, begin, lane);
+    blend(simd::Full128<float>(), begin, end, 0);
+    for (int lane = 0; lane < 3 && end < width_; ++lane)
+      blend(simd::CappedTag<float, 1>(), end, width_, lane);
   }
 }
 
@@ -392,9 +447,29 @@ void Resampler<Sum>::plan_rows(Frames::Span rows) {
 }
 
 template <class Sum>
+void Resampler<Sum>::run_both_ways(Index image, FunctionRef<int, const Pixel*> use) {
+  const Pixel* held[2]{};  // by the parity of their slots
+  const auto rows_ahead = [&](int slot) {
+    return needed_[std::min(slot + 2, needed_count_ - 1)] - needed_[slot];
+  };
+  for (int i = 0, seen = 0; i < planned_.length(); ++i) {
+    const int last = slots_[i] + down_.taps[i].count - 1;
+    for (; seen <= last; ++seen) {
+      Pixel* staging =
+          staging_ == nullptr ? nullptr : staging_ + seen % 2 * (row_range_.end - row_range_.begin);
+      held[seen % 2] = source_row(image, 0, needed_[seen], rows_ahead(seen), staging);
+    }
+    const Pixel* const rows[2]{held[slots_[i] % 2], held[last % 2]};
+    blend_both_ways(rows, staging_ == nullptr ? rows_ahead(slots_[i]) * job_.y.from_stride : 0, i);
+    use(row_at(i), result_);
+  }
+}
+
+template <class Sum>
 void Resampler<Sum>::run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use) {
   constexpr int band = lane_count<Between>;
   if (planned_ != Frames::Span{begin, end}) plan_rows({begin, end});
+  if (goes_both_ways_) return run_both_ways(image, use);
   // `lap` counts the rows that entered the ring before its first.
   for (int i = 0, blended = 0, lap = 0; i < end - begin; ++i) {
     for (; blended < slots_[i] + down_.taps[i].count; blended += band)

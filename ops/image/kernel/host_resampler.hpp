@@ -1,16 +1,17 @@
 // Resampling on the host.
 //
 // The pass across works on a band of source rows turned on its side, so that a vector holds one element of
-// each row. Both passes are then sums of whole vectors, at any channel count, layout, scale and flip. Pixels
-// of three or more floats fill a vector by themselves, and are not turned.
+// each row. Both passes are then sums of whole vectors, at any channel count, layout, scale and flip. Floats
+// are not turned where a pixel fills a vector by itself; one of three or four takes both passes at once if
+// they have at most two taps.
 #pragma once
 
 #include "ops/image/kernel/host_rows.hpp"
 
 namespace foveal {
 
-/// Resampling a byte takes about as long as copying so many, which counts when work is shared out.
-inline constexpr Index resampling_cost = 6;
+/// A value that resampling reads or writes takes about as long as copying so many bytes.
+inline constexpr Index resampling_cost = 8;
 
 template <class Sum>
 class Resampler {
@@ -76,7 +77,9 @@ class Resampler {
   void turn(const Pixel* const* rows, Range range, Between* turned) const;
   void blend_across(const Between* turned, int begin, int end, Between* to) const;
   void blend_pixels(const Pixel* const* rows, int begin, int end, Between* to) const;
+  void blend_both_ways(const Pixel* const* rows, Index ahead, int entry) const;
   void do_band(Index image, const int* rows, int count, Between* to);
+  void run_both_ways(Index image, FunctionRef<int, const Pixel*> use);
   void plan_rows(Frames::Span rows);
   int row_at(int entry) const {
     return job_.y.direction > 0 ? planned_.begin + entry : planned_.end - 1 - entry;
@@ -88,6 +91,7 @@ class Resampler {
   int lanes_;
   const Pixel* source_fills_;
   int group_lanes_;  // read together
+  bool goes_both_ways_;
   bool keeps_pixels_;
   int width_;
   Index pitch_;

@@ -72,7 +72,7 @@ void mix_to_gray(const T* from, Index pitch, RealOf<T>* to, Index count) {
     Vector<Real> gray = simd::Zero(lanes);
     unrolled<3>([&](int lane) {
       const Real weight = add_to_gray<Real>(0, lane, 1, false);
-      gray = simd::MulAdd(simd::Set(lanes, weight), load_widened<Real>(from + lane * pitch + i), gray);
+      gray = exact_fma<Real>(simd::Set(lanes, weight), load_widened<Real>(from + lane * pitch + i), gray);
     });
     simd::StoreU(gray, lanes, to + i);
   }

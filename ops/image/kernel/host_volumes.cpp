@@ -118,14 +118,14 @@ struct HostVolumes {
   int strips() const { return divide_up(job->slices.y.length, strip_rows); }
   Index size() const { return job->slices.images * strips() * job->z.length; }
 
-  Index bytes() const { return moved_bytes() * resampling_cost; }
+  Index bytes() const { return weighed(resampling_cost, resampling_cost); }
+  Index moved_bytes() const { return weighed(size_of(program->from), size_of(program->to)); }
 
-  Index moved_bytes() const {
+  Index weighed(Index each_read, Index each_written) const {
     const ImageJob& slices = job->slices;
     const Index read = Index{job->z.filter.from()} * slices.y.filter.from() * slices.x.filter.from();
     const Index written = Index{job->z.length} * slices.y.length * slices.x.length;
-    return slices.images * (read * program->lanes * size_of(program->from) +
-                            written * program->channels * size_of(program->to));
+    return slices.images * (read * program->lanes * each_read + written * program->channels * each_written);
   }
 
   void operator()(Index begin, Index end) const {

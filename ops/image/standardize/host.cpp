@@ -61,8 +61,8 @@ struct SumTiles {
                          const Index at = i + half * lanes;
                          const auto distance = v[half] - simd::Load(tag, firsts + at);
                          simd::Store(simd::Load(tag, distances + at) + distance, tag, distances + at);
-                         simd::Store(simd::MulAdd(distance, distance, simd::Load(tag, squares + at)), tag,
-                                     squares + at);
+                         simd::Store(exact_fma<double>(distance, distance, simd::Load(tag, squares + at)),
+                                     tag, squares + at);
                        });
                      }
                      for (; i < count; ++i)

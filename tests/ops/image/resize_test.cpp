@@ -57,6 +57,21 @@ TEST_P(Resize, MatchesTheReferenceForEveryFilterDtypeAndLayout) {
   }
 }
 
+TEST_P(Resize, MatchesTheReferenceForPixelsOfManyFloats) {
+  Random random(12);
+  for (int trial = 0; trial < 40; ++trial) {
+    const DType dtype = pick<DType>(random, {DType::f32, DType::f16, DType::f64});
+    const ImageSize size{2, draw(random, 3, 20), draw(random, 1, 30), draw(random, 1, 30)};
+    const Tensor input = random_image(random, dtype, "NHWC", size);
+    const auto interpolation = pick<std::string>(random, {"nearest", "linear", "cubic", "area"});
+    const Index height = draw(random, 1, 30);
+    const Index width = draw(random, 1, 30);
+    ASSERT_TRUE(is_resized_like(run("resize", {input}, resizing(height, width, interpolation))[0],
+                                reference_resize(input, height, width, interpolation, false)))
+        << to_string(input) << ", " << interpolation;
+  }
+}
+
 TEST_P(Resize, ShrinksAndGrowsByExtremeFactors) {
   Random random(12);
   for (const DType dtype : {DType::u8, DType::f32}) {
