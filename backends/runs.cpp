@@ -174,11 +174,25 @@ void GatherRuns::reverse_odd_runs(std::byte* to, const std::byte* from, Index ro
   const auto last_shuffles = std::array{simd::LoadU(half, shuffle_.data()) - lower,
                                         simd::LoadU(half, shuffle_.data() + step - 8) - lower};
   const Index blocks = (bytes - 16) / step + 1;
+  // Runs of three words go two to a vector, as far as vectors stay within the row.
+  const Lanes<std::uint32_t> words;
+  const Lanes<std::int32_t> indices;
+  static constexpr std::int32_t two_runs[]{5, 6, 7, 2, 3, 4, 0, 0};
+  const auto in_range =
+      simd::Min(simd::LoadU(indices, two_runs), simd::Set(indices, lane_count<std::int32_t> - 1));
+  const auto order = simd::IndicesFromVec(words, in_range);
+  const Index pairs = run_ == 12 && lane_count<std::uint32_t> == 8 ? (bytes - 8) / 24 : 0;
   from += run_ - 16;
   for (Index row = 0; row < rows; ++row, to += bytes) {
     const std::byte* last = from + row * row_stride;
 #pragma GCC unroll 4
-    for (Index i = 0; i < blocks; ++i)
+    for (Index i = 0; i < pairs; ++i) {
+      const auto both = simd::BitCast(words, load_bytes(Lanes<std::uint8_t>(), last - 16 - i * 24));
+      const auto swapped = simd::TableLookupLanes(both, order);
+      store_bytes(simd::BitCast(Lanes<std::uint8_t>(), swapped), to + i * 24);
+    }
+#pragma GCC unroll 4
+    for (Index i = 2 * pairs; i < blocks; ++i)
       store_bytes(simd::TableLookupBytes(load_bytes(Block(), last - i * step), shuffle), to + i * step);
     const auto first = load_bytes(Block(), last + 16 - bytes);
     store_bytes(simd::TableLookupBytes(first, last_shuffles[0]), to + bytes - step);
