@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "core/error.hpp"
+#include "core/library_folder.hpp"
 
 namespace foveal {
 namespace {
@@ -16,15 +17,10 @@ namespace fs = std::filesystem;
 
 std::mutex loading;
 
-// Found as the library loads, since its path may be relative to a current folder that changes later.
-const fs::path folder = [] {
-  Dl_info library{};
-  dladdr(&loading, &library);
-  return fs::absolute(library.dli_fname).parent_path() / "foveal";
-}();
+fs::path folder() { return library_folder() / "foveal"; }
 
 const Component* load(std::string_view name) {
-  const fs::path file = folder / fmt::format("{}.so", name);
+  const fs::path file = folder() / fmt::format("{}.so", name);
   if (!fs::exists(file)) return nullptr;
   void* module = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module == nullptr ? nullptr : dlsym(module, "foveal_component");
@@ -51,7 +47,7 @@ const Component& require_component(std::string_view name, std::string_view neede
 std::vector<std::string> built_components() {
   std::vector<std::string> names;
   std::error_code absent;
-  for (const fs::path& file : fs::directory_iterator(folder, absent)) {
+  for (const fs::path& file : fs::directory_iterator(folder(), absent)) {
     if (file.extension() == ".so") names.push_back(file.stem());
   }
   std::ranges::sort(names);

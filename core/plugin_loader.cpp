@@ -9,6 +9,7 @@
 #include <map>
 #include <sstream>
 
+#include "core/library_folder.hpp"
 #include "core/plugin.hpp"
 #include "core/suggest.hpp"
 
@@ -46,9 +47,7 @@ std::vector<std::string> search_path() {
   for (std::string entry; std::getline(entries, entry, ':');) {
     if (!entry.empty()) folders.push_back(entry);
   }
-  Dl_info library{};
-  dladdr(&loading, &library);
-  folders.push_back(fs::path(library.dli_fname).parent_path());
+  folders.push_back(library_folder());
   return folders;
 }
 
@@ -80,8 +79,7 @@ const PluginEntry& open_checked(const fs::path& file) {
   if (entry->interface != plugin_interface || entry->foveal_version != std::string_view(FOVEAL_VERSION)) {
     throw UsageError(
         "it was built for Foveal {} (plugin interface {}), and this is Foveal {} (plugin interface {}); "
-        "build "
-        "it again",
+        "build it again",
         entry->foveal_version, entry->interface, FOVEAL_VERSION, plugin_interface);
   }
   if (const std::string_view kokkos = entry->kokkos; !kokkos.empty() && kokkos != FOVEAL_KOKKOS) {

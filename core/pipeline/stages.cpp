@@ -19,7 +19,7 @@ class InTurn : public Stages {
   std::vector<Loaded> read() override {
     // Fewer inputs would leave threads idle, which can instead share the kernels of a batch.
     const bool are_many = queue_.count - next_ >= std::size_t{4} * plan_.context().concurrency();
-    if (waiting_.empty() && !failure_) queue_.finish&& are_many ? finish_more() : load_more();
+    if (waiting_.empty() && !failure_) are_many&& queue_.finish ? finish_more() : load_more();
     if (waiting_.empty() && failure_) std::rethrow_exception(failure_);
     std::vector<Loaded> batch;
     for (Index bytes = 0; !waiting_.empty() && bytes < plan_.batch_bytes(); waiting_.pop_front()) {

@@ -90,7 +90,10 @@ std::optional<std::vector<Sample>> JpegReader::read(const Buffer& file, Index by
   const int orientation = exif_orientation(header.exif);
   std::vector<Sample> samples = image_and_size(described(header, orientation, 1).tensor, context);
 
-  if (is_for_gpu && start_on_gpu(file, bytes, header, samples[0].tensor, context, reading)) return samples;
+  if (Tensor stored; is_for_gpu && start_on_gpu(file, bytes, header, stored, context, reading)) {
+    samples[0].tensor = upright_view(stored, orientation);
+    return samples;
+  }
 
   for (int reduction = reduces_ && reading.may_coarsen ? 8 : 1; reduction > 1; reduction /= 2) {
     std::vector<Sample> coarse{described(header, orientation, reduction), samples[1]};
@@ -103,16 +106,16 @@ std::optional<std::vector<Sample>> JpegReader::read(const Buffer& file, Index by
   return {};
 }
 
+// `image` gets the pixels as they are stored, not yet upright.
 bool JpegReader::start_on_gpu(const Buffer& file, Index bytes, const JpegHeader& header, Tensor& image,
                               Context& context, Reading& reading) const {
   if (!header.scan || gpu_decoder() == nullptr) return false;
   std::optional<Scan> scan = upload_scan(*header.scan, header.scan_data, context);
   if (!scan) return false;
-  const Tensor stored =
+  image =
       Tensor::allocate(context, Memory::device, DType::u8, {header.height, header.width, 3}, Layout("HWC"));
-  image = upright_view(stored, exif_orientation(header.exif));
   const auto is_whole = std::make_shared<std::optional<bool>>();
-  reading.await = [this, is_whole, is_decoded = gpu_decoder()->decode(file, bytes, stored)] {
+  reading.await = [this, is_whole, is_decoded = gpu_decoder()->decode(file, bytes, image)] {
     if (!is_whole->has_value()) check_waiting_scans();
     return is_decoded.get() && **is_whole;
   };

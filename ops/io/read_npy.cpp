@@ -1,5 +1,6 @@
 // read_npy: one sample from each .npy file.
 #include "core/error.hpp"
+#include "core/layout_parameter.hpp"
 #include "core/registry.hpp"
 #include "ops/io/list_sources.hpp"
 #include "ops/io/npy.hpp"
@@ -23,18 +24,10 @@ Schema schema() {
                       .help = "what the axes mean, one letter each, such as NCHW; many ops need it"}}};
 }
 
-Layout layout_of(const Parameters& parameters) {
-  try {
-    return parameters.has("layout") ? Layout(parameters.text("layout")) : Layout();
-  } catch (const UsageError& error) {
-    throw ParameterError("layout", "{}", error.what());
-  }
-}
-
 class ReadNpy : public Reader {
  public:
   explicit ReadNpy(const Parameters& parameters)
-      : path_(parameters.text("path")), layout_(layout_of(parameters)) {}
+      : path_(parameters.text("path")), layout_(optional_layout(parameters)) {}
 
   Sources list() const override {
     constexpr std::array<std::string_view, 1> extensions{".npy"};

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/gpu_turn.hpp"
+#include "core/layout_parameter.hpp"
 #include "core/plugin.hpp"
 #include "ops/onnx/fit.hpp"
 #include "ops/onnx/frame.hpp"
@@ -29,14 +30,6 @@ Schema schema() {
                          {.name = "layout",
                           .kind = Kind::text,
                           .help = "names the axes of the outputs of its rank, as in NCHW"}}};
-}
-
-Layout output_layout(const Parameters& parameters) {
-  try {
-    return parameters.has("layout") ? Layout(parameters.text("layout")) : Layout();
-  } catch (const UsageError& error) {
-    throw ParameterError("layout", "{}", error.what());
-  }
 }
 
 // Adjacent rows of one sample.
@@ -122,7 +115,7 @@ void scatter(Context& context, const Call& call, const Tensor& result, const Bat
 class Onnx : public Op {
  public:
   explicit Onnx(const Parameters& parameters)
-      : layout_(output_layout(parameters)),
+      : layout_(optional_layout(parameters)),
         model_(parameters.text("model"), parameters.choice<Provider>("provider")) {
     for (const ModelPort& port : model_.signature().inputs) ports_.inputs.push_back({port.name, ""});
     for (const ModelPort& port : model_.signature().outputs) ports_.outputs.push_back({port.name, ""});

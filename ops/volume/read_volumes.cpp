@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/layout_parameter.hpp"
 #include "core/registry.hpp"
 #include "ops/io/list_sources.hpp"
 #include "ops/volume/formats.hpp"
@@ -81,14 +82,6 @@ std::string text_or_empty(const Parameters& parameters, std::string_view name) {
   return parameters.text(name);
 }
 
-Layout layout_of(const Parameters& parameters) {
-  try {
-    return Layout(text_or_empty(parameters, "layout"));
-  } catch (const UsageError& error) {
-    throw ParameterError("layout", "{}", error.what());
-  }
-}
-
 std::array<Index, 3> lengths_of(const Tensor& voxels) {
   return {voxels.extent('D'), voxels.extent('H'), voxels.extent('W')};
 }
@@ -153,7 +146,7 @@ class ReadVolumes : public Reader {
  public:
   explicit ReadVolumes(const Parameters& parameters)
       : path_(parameters.text("path")),
-        options_{text_or_empty(parameters, "dataset"), layout_of(parameters),
+        options_{text_or_empty(parameters, "dataset"), optional_layout(parameters),
                  parameters.integer("max_voxels")},
         replace_spacing_(parameters.boolean("replace_spacing")),
         unit_(text_or_empty(parameters, "unit")),
