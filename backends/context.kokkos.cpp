@@ -15,6 +15,7 @@
 #include "backends/host_team.hpp"
 #include "backends/label.hpp"
 #include "backends/queue.hpp"
+#include "backends/recycling.hpp"
 #include "backends/region.hpp"
 
 namespace foveal {
@@ -80,20 +81,36 @@ bool is_in_parallel() {
 
 thread_local bool inside_task = false;
 
-// Hands tasks to whichever thread is free, and carries the first exception out of the team.
+// Shares tasks out, and carries the first exception out of the team. Each thread starts on a stretch of its
+// own, so that it finds in its cache what it left there in the last launch, and then helps the others.
 struct TaskQueue {
+  struct Stretch {
+    std::atomic<Index> taken{0};
+    std::byte apart[120]{};  // from the next one's cache line
+  };
+
   Index count;
   FunctionRef<Index> task;
-  std::atomic<Index> next{0};
+  PooledVector<Stretch> stretches;
+  std::atomic<bool> stopped{false};
   std::once_flag failed{};
   std::exception_ptr error{};
 
-  void drain() {
+  void drain(Index thread) {
     inside_task = true;
     try {
-      for (Index i = next++; i < count; i = next++) task(i);
+      const Index threads = std::ssize(stretches);
+      for (Index turn = 0; turn < threads; ++turn) {
+        const Index owner = (thread + turn) % threads;
+        const Index first = divide_up(owner * count, threads);
+        const Index end = divide_up((owner + 1) * count, threads);
+        // A stretch's first task is left to its owner, since the team waits for every thread anyway.
+        if (turn == 0 && first < end) task(first);
+        for (Index i = first + 1; i < end && !stopped && (i = first + 1 + stretches[owner].taken++) < end;)
+          task(i);
+      }
     } catch (...) {
-      next = count;
+      stopped = true;
       std::call_once(failed, [this] { error = std::current_exception(); });
     }
     inside_task = false;
@@ -166,11 +183,11 @@ void Context::run_tasks(const Kernel& kernel, Index count, FunctionRef<Index> ta
   }
   LaunchTrace::record({kernel, Backend::openmp, "RangePolicy", count});
   const GpuPause pause;  // a task may want the turn
-  TaskQueue queue{count, task};
+  TaskQueue queue{count, task, PooledVector<TaskQueue::Stretch>(threads)};
   // Given no chunk size, Kokkos 4 makes an instance to choose one, and that allocates.
   Kokkos::parallel_for(label_of(kernel),
                        Kokkos::RangePolicy<HostSpace>(host_space(), 0, threads, Kokkos::ChunkSize(1)),
-                       [&queue](int) { queue.drain(); });
+                       [&queue](int thread) { queue.drain(thread); });
   if (queue.error) std::rethrow_exception(queue.error);
 }
 
