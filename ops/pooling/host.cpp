@@ -1,4 +1,6 @@
 // Pooling on the host: gives each sample the kernel that costs it least.
+#include "ops/pooling/host.hpp"
+
 #include <algorithm>
 
 #include "ops/pooling/host_parts.hpp"
@@ -8,9 +10,10 @@ namespace {
 
 struct Job {
   HostWork work;
-  const HostKernel* kernel = &whole_windows;
+  const HostKernel* kernel;
+  Index units = kernel->units(work);
 
-  Index size() const { return kernel->units(work); }
+  Index size() const { return units; }
 
   // Overlapping windows are more work than their traffic shows.
   Index bytes() const {
@@ -36,24 +39,46 @@ const HostKernel* cheapest(const HostWork& work) {
   return best;
 }
 
-}  // namespace
-
-void pool_on_host(const Context& context, const Rule& rule, std::span<const Plan> plans) {
+Job job_for(const Rule& rule, const Plan& plan) {
   const Reduction maximum = rule.indexed ? Reduction::indexed : Reduction::maximum;
-  const Scanner scanner = scanner_for(rule.dtype, rule.average ? Reduction::mean : maximum);
-  PooledVector<Job> jobs;
-  jobs.reserve(plans.size());
+  const HostWork work{plan, rule, scanner_for(rule.dtype, rule.average ? Reduction::mean : maximum)};
+  return {work, cheapest(work)};
+}
+
+void launch(const Context& context, std::span<Job> jobs) {
   Index traffic = 0;
-  for (const Plan& plan : plans) {
-    const HostWork work{plan, rule, scanner};
-    jobs.push_back({work, cheapest(work)});
-    traffic += jobs.back().traffic();
-  }
+  for (const Job& job : jobs) traffic += job.traffic();
   for (Job& job : jobs) {
     job.work.past_cache = exceeds_cache(traffic);
     job.work.prefetches = exceeds_cache(2 * traffic);
   }
-  for_each_span<Job>(context, {rule.label(), jobs[0].kernel->why}, jobs);
+  for_each_span<Job>(context, {jobs[0].work.rule.label(), jobs[0].kernel->why}, jobs);
+}
+
+class KeptJob : public Prepared {
+ public:
+  KeptJob(const Rule& rule, const Plan& plan) : job_(job_for(rule, plan)) {}
+
+  void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) override {
+    point_at(job_.work.plan, {inputs, 0}, {outputs, 0});
+    launch(context, {&job_, 1});
+  }
+
+ private:
+  Job job_;
+};
+
+}  // namespace
+
+void pool_on_host(const Context& context, const Rule& rule, std::span<const Plan> plans) {
+  PooledVector<Job> jobs;
+  jobs.reserve(plans.size());
+  for (const Plan& plan : plans) jobs.push_back(job_for(rule, plan));
+  launch(context, jobs);
+}
+
+std::unique_ptr<Prepared> prepare_on_host(const Rule& rule, const Plan& plan) {
+  return std::make_unique<KeptJob>(rule, plan);
 }
 
 }  // namespace foveal::pooling

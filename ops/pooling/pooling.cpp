@@ -2,6 +2,7 @@
 #include "core/error.hpp"
 #include "core/prepared.hpp"
 #include "core/registry.hpp"
+#include "ops/pooling/host.hpp"
 #include "ops/pooling/tiles.hpp"
 #include "ops/pooling/window_parameters.hpp"
 #include "ops/volume/track.hpp"
@@ -64,6 +65,12 @@ Schema average_schema() {
                                                .fallback = false}})};
 }
 
+// The host parts W from the other axes by itself, and that is enough unless columns of windows are large.
+bool takes_passes(const Plan& plan, bool on_gpu) {
+  const bool has_large_columns = plan.d.reach() > 1 && plan.d.reach() * plan.h.reach() > 64;
+  return (on_gpu || has_large_columns) && gains_from_passes(plan);
+}
+
 class Pooling : public ReusableOp {
  public:
   Pooling(const Parameters& parameters, const Rule& rule) : window_(parameters), rule_(rule) {}
@@ -85,9 +92,7 @@ class Pooling : public ReusableOp {
   }
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {
-    Rule rule = rule_;
-    rule.dtype = inputs[0][0].tensor.dtype;
-    rule.indexed = outputs.size() > 1;
+    const Rule rule = rule_for(inputs, outputs);
     PooledVector<Plan> direct;
     PooledVector<Plan> in_passes;
     PooledVector<Plan> in_tiles;
@@ -95,25 +100,34 @@ class Pooling : public ReusableOp {
       const Tensor& input = inputs[0][i].tensor;
       if (input.size() == 0) continue;
       Plan plan = window_.plan(input);
-      plan.input = input.data;
-      plan.output = outputs[0][i].tensor.data;
-      if (rule.indexed) plan.indices = outputs[1][i].tensor.data;
+      point_at(plan, {inputs, i}, {outputs, i});
       if (context.is_gpu() && suits_tiles(rule, plan)) {
         in_tiles.push_back(plan);
-        continue;
+      } else {
+        (takes_passes(plan, context.is_gpu()) ? in_passes : direct).push_back(plan);
       }
-      // The host parts W from the other axes by itself, and that is enough unless columns of windows are
-      // large.
-      const bool has_large_columns = plan.d.reach() > 1 && plan.d.reach() * plan.h.reach() > 64;
-      const bool takes_passes = (context.is_gpu() || has_large_columns) && gains_from_passes(plan);
-      (takes_passes ? in_passes : direct).push_back(plan);
     }
     if (!in_tiles.empty()) pool_in_tiles(context, rule, in_tiles);
     if (!direct.empty()) pool_directly(context, rule, direct);
     if (!in_passes.empty()) pool_in_passes(context, rule, in_passes);
   }
 
+  std::unique_ptr<Prepared> prepare(std::span<const Batch> inputs,
+                                    std::span<const Batch> outputs) const override {
+    const Tensor& input = inputs[0][0].tensor;
+    if (input.memory != Memory::host) return nullptr;
+    const Plan plan = window_.plan(input);
+    return takes_passes(plan, false) ? nullptr : prepare_on_host(rule_for(inputs, outputs), plan);
+  }
+
  private:
+  Rule rule_for(std::span<const Batch> inputs, std::span<const Batch> outputs) const {
+    Rule rule = rule_;
+    rule.dtype = inputs[0][0].tensor.dtype;
+    rule.indexed = outputs.size() > 1;
+    return rule;
+  }
+
   WindowParameters window_;
   Rule rule_;
 };
