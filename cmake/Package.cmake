@@ -44,20 +44,29 @@ add_executable(Foveal::command ALIAS foveal_command)
 
 # Each file looks beside the library, then among the libraries that are carried along, then where the build found
 # them. It is an RPATH and not a RUNPATH, which would not serve the carried libraries' own needs.
+# The build tree has the same path, since CMake would pad another with entries that mean the current folder.
 get_property(components GLOBAL PROPERTY FOVEAL_COMPONENTS)
-function(foveal_set_search_path folder)
+set(found_in)  # the link path leaves out folders in a checkout
+foreach(library Kokkos::kokkoscore Kokkos::kokkoskernels)
+  if(TARGET ${library})
+    list(APPEND found_in $<TARGET_FILE_DIR:${library}>)
+  endif()
+endforeach()
+function(foveal_set_search_path folder way_in_build)
   file(RELATIVE_PATH way ${folder} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH "$ORIGIN/${way};$ORIGIN/${way}/foveal/carried"
-                        INSTALL_RPATH_USE_LINK_PATH ON)
+  set(path $ORIGIN/${way} $ORIGIN/${way}/foveal/carried $ORIGIN/${way_in_build} ${found_in})
+  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH "${path}" INSTALL_RPATH_USE_LINK_PATH ON
+                        BUILD_WITH_INSTALL_RPATH ON)
   set_property(TARGET ${ARGN} APPEND PROPERTY LINK_OPTIONS LINKER:--disable-new-dtags)
 endfunction()
-foveal_set_search_path(${CMAKE_INSTALL_FULL_BINDIR} foveal_command)
-foveal_set_search_path(${CMAKE_INSTALL_FULL_LIBDIR} foveal foveal_onnx)
+foveal_set_search_path(${CMAKE_INSTALL_FULL_BINDIR} ../lib foveal_command)
+foveal_set_search_path(${CMAKE_INSTALL_FULL_LIBDIR} "" foveal foveal_onnx)
+set_property(TARGET foveal_onnx APPEND PROPERTY INSTALL_RPATH $<TARGET_PROPERTY:foveal_onnx,FOVEAL_RUNTIME_FOLDER>)
 
 install(TARGETS foveal foveal_public foveal_plugin foveal_command EXPORT FovealTargets COMPONENT foveal)
 install(TARGETS foveal_onnx LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT foveal)
 if(components)
-  foveal_set_search_path(${CMAKE_INSTALL_FULL_LIBDIR}/foveal ${components})
+  foveal_set_search_path(${CMAKE_INSTALL_FULL_LIBDIR}/foveal .. ${components})
   install(TARGETS ${components} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/foveal COMPONENT foveal)
 endif()
 install(DIRECTORY ${staged_headers}/ TYPE INCLUDE COMPONENT foveal)

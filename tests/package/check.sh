@@ -90,6 +90,11 @@ check_fetch() {
   show_build
 }
 
+# An empty entry would load libraries from whichever folder the user is in.
+if readelf --dynamic build/bin/foveal build/lib/*.so build/lib/foveal/*.so | grep -E 'PATH.*(\[:|::|:\])'; then
+  fail "those search paths have an empty entry"
+fi
+
 if (($# == 0)); then set -- install tarball fetch; fi
 bash cmake/setup/photos.sh
 run_pipelines build/bin/foveal "$work/expected"
