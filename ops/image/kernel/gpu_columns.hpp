@@ -135,7 +135,7 @@ class ColumnWriter {
         store(k, y, steps_[k](pixel[k]));
       } else if (is_channel(k)) {
         float value[1];
-        compute_channel<Form>(program_, group_.lane(k), value, [&](int lane, float(&read)[1]) {
+        compute_channel<Form>(program_, group_.lane(k), value, [&](int lane, float (&read)[1]) {
           read[0] = !program_.mixes
                         ? pixel[k]
                         : (lane == 0 ? pixel[0] : (lane == 1 ? pixel[Lanes / 2] : pixel[Lanes - 1]));

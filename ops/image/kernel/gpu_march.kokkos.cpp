@@ -286,7 +286,7 @@ struct MarchTaps {
     if constexpr (Form::plain) {
       own.window(program, tile.lane, values);
     } else {
-      compute_channel<Form>(program, tile.lane, values, [](int, float(&)[thread_voxels]) {});
+      compute_channel<Form>(program, tile.lane, values, [](int, float (&)[thread_voxels]) {});
     }
   }
 
