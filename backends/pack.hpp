@@ -1,6 +1,8 @@
 // Several values moved by one instruction.
 #pragma once
 
+#include <cassert>
+
 #include "backends/portable.hpp"
 
 namespace foveal {
@@ -22,6 +24,9 @@ FOVEAL_FUNCTION bool is_pack_aligned(const T* pointer) {
   return misalignment(pointer, alignof(Pack<T, N>)) == 0;
 }
 
+// The host assumes no alignment. Where one branch loads a pack and the other its values, GCC 16 hoists the
+// aligned load above the test.
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 /// `from` must satisfy is_pack_aligned<N>.
 template <int N, class T>
 FOVEAL_FUNCTION Pack<T, N> load_pack(const T* from) {
@@ -33,6 +38,21 @@ template <class T, int N>
 FOVEAL_FUNCTION void store_pack(T* to, const Pack<T, N>& pack) {
   *reinterpret_cast<Pack<T, N>*>(to) = pack;
 }
+#else
+template <int N, class T>
+FOVEAL_FUNCTION Pack<T, N> load_pack(const T* from) {
+  assert(is_pack_aligned<N>(from));
+  Pack<T, N> pack;
+  __builtin_memcpy(&pack, from, sizeof(pack));
+  return pack;
+}
+
+template <class T, int N>
+FOVEAL_FUNCTION void store_pack(T* to, const Pack<T, N>& pack) {
+  assert(is_pack_aligned<N>(to));
+  __builtin_memcpy(to, &pack, sizeof(pack));
+}
+#endif
 
 /// load_pack from any address: value by value where it is not aligned.
 template <int N, class T>
