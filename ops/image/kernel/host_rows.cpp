@@ -14,6 +14,12 @@ int end_of_layer(const Frames& frames, int first, int end) {
   return end;
 }
 
+// Prefetching takes all that lies between two pixels, which in a transposition is a row or a slice.
+bool reads_whole_lines(RowFormat format, int lanes) {
+  return std::abs(format.pixel_stride) <=
+         std::max<Index>(LineWriter::line_bytes / size_of(format.dtype), lanes);
+}
+
 }  // namespace
 
 template <class Real>
@@ -22,7 +28,7 @@ RowWriter<Real>::RowWriter(HostScratch& scratch, const Program<Real>& program, c
     : program_(program),
       job_(job),
       format_(format),
-      ahead_(ahead),
+      ahead_(reads_whole_lines(format, program.lanes) ? ahead : 0),
       from_bytes_(size_of(format.dtype)),
       to_bytes_(size_of(program.to)),
       sheets_(sheets_of(program, job, format.lane_stride)),
