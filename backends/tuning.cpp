@@ -57,7 +57,7 @@ int tunable(const char* name, int usual, std::initializer_list<int> others) {
   if (in_use == nullptr) return usual;
   for (const auto& choice : in_use->all) {
     if (std::strcmp(choice.name, name) != 0) continue;
-    return choice.chosen && std::ranges::count(others, *choice.chosen) > 0 ? *choice.chosen : usual;
+    return choice.chosen && std::ranges::contains(others, *choice.chosen) ? *choice.chosen : usual;
   }
   in_use->all.push_back({name, usual, others});
   return usual;

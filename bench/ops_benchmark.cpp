@@ -168,7 +168,7 @@ bool covers_every_op(const std::vector<Case>& table) {
   bool covered = true;
   for (const Definition* definition : Registry::definitions()) {
     const std::string& name = definition->schema.name;
-    if (!definition->make_op || std::ranges::count(table, name, &Case::op) > 0) continue;
+    if (!definition->make_op || std::ranges::contains(table, name, &Case::op)) continue;
     fmt::print(stderr, "{} has no benchmark; add a case to bench/ops_benchmark.cpp\n", name);
     covered = false;
   }

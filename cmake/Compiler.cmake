@@ -2,7 +2,14 @@
 option(FOVEAL_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 option(FOVEAL_CCACHE "Compile through ccache where it is installed" ON)
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "${CMAKE_CXX_COMPILER} is GCC ${CMAKE_CXX_COMPILER_VERSION}; Foveal needs 16 or later. Name one "
+                      "in CXX, and configure again in an empty build folder.")
+endif()
+
+# Kernels and the public headers keep to C++20, the newest that GPU compilers take.
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)

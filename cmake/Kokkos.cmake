@@ -26,6 +26,7 @@ list(JOIN Kokkos_DEVICES "+" kokkos_devices)
 set(FOVEAL_KOKKOS_DEFINITION "FOVEAL_KOKKOS=\"${Kokkos_VERSION}+${kokkos_devices}\"")
 
 set(FOVEAL_GPU_COMPILER "" CACHE FILEPATH "The compiler of CUDA or HIP kernels; by default the one that built Kokkos")
+set(FOVEAL_NVCC_HOST_COMPILER "" CACHE FILEPATH "The compiler that nvcc hands host code to; by default the newest g++ below 16")
 
 function(foveal_find_gpu_compiler result)
   if(FOVEAL_GPU_COMPILER)
@@ -42,12 +43,31 @@ function(foveal_find_gpu_compiler result)
   set(${result} ${compiler} PARENT_SCOPE)
 endfunction()
 
+# nvcc 13 cannot read the headers of GCC 16.
+function(foveal_find_nvcc_host_compiler result)
+  set(names g++-15 g++-14 g++-13 g++-12)
+  if(FOVEAL_NVCC_HOST_COMPILER)
+    set(names ${FOVEAL_NVCC_HOST_COMPILER})
+  endif()
+  find_program(host NAMES ${names} NO_CACHE)
+  if(NOT host)
+    list(JOIN names ", " names)
+    message(FATAL_ERROR "nvcc needs a GCC from 12 to 15 beside the one that builds the rest, and none of ${names} was "
+                        "found. Set FOVEAL_NVCC_HOST_COMPILER to its path.")
+  endif()
+  set(${result} ${host} PARENT_SCOPE)
+endfunction()
+
 # Compiles the object library `kernels` with Kokkos, and links it into `library`, which may also be a program.
 function(foveal_link_kernels library kernels)
   target_link_libraries(${kernels} PRIVATE Kokkos::kokkos)
   target_link_libraries(${library} PRIVATE ${kernels})
+  set_target_properties(${kernels} PROPERTIES CXX_STANDARD 20 CXX_SCAN_FOR_MODULES OFF)
+  set(environment)
   if(Kokkos_ENABLE_CUDA)
     if(Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA)
+      foveal_find_nvcc_host_compiler(nvcc_host)
+      set(environment NVCC_WRAPPER_DEFAULT_COMPILER=${nvcc_host})
       target_compile_options(${kernels} PRIVATE --fmad=false --expt-relaxed-constexpr)
       # Under nvcc, fmt 9 would turn off the constexpr that its own checks of format strings need.
       target_compile_definitions(${kernels} PRIVATE FMT_USE_CONSTEXPR=1)
@@ -67,7 +87,12 @@ function(foveal_link_kernels library kernels)
   endif()
 
   foveal_find_gpu_compiler(compiler)
-  set(swap bash ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/swap_compiler.sh ${CMAKE_CXX_COMPILER} ${compiler})
+  # The GPU's compiler would link an older C++ library than the other files were compiled for.
+  find_library(runtime stdc++ PATHS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH NO_CACHE)
+  if(runtime)
+    target_link_options(${library} PRIVATE LINKER:--push-state,--no-as-needed,${runtime},--pop-state)
+  endif()
+  set(swap env ${environment} bash ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/swap_compiler.sh ${CMAKE_CXX_COMPILER} ${compiler})
   set_property(TARGET ${kernels} PROPERTY CXX_COMPILER_LAUNCHER ${swap} ${CMAKE_CXX_COMPILER_LAUNCHER})
   set_property(TARGET ${library} PROPERTY CXX_LINKER_LAUNCHER ${swap})
 endfunction()

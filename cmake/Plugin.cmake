@@ -1,5 +1,5 @@
 # The helpers for plugins and kernels. They work in Foveal's tree, after FetchContent and after find_package.
-cmake_policy(VERSION 3.22...3.27)
+cmake_policy(VERSION 4.4)
 
 # foveal_add_sources(TARGET SOURCE...) adds sources that use Foveal's plugin interface to a library or a program. As
 # in Foveal itself, only those named *.kokkos.cpp see Kokkos and go through its GPU compiler.

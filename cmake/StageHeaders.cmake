@@ -1,6 +1,6 @@
 # cmake -DSOURCE=TREE -DSTAGE=FOLDER -P StageHeaders.cmake copies the headers of each api/ folder to FOLDER/foveal, and
 # those that they include to folders below it. Their includes gain "foveal/", so they collide with none of a program's.
-cmake_minimum_required(VERSION 3.22...3.27)
+cmake_minimum_required(VERSION 4.4)
 
 file(GLOB waiting RELATIVE ${SOURCE} ${SOURCE}/core/api/*.hpp ${SOURCE}/ops/api/*.hpp)
 set(done)

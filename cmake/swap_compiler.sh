@@ -8,7 +8,6 @@ for word; do
   if [[ $word == "$host" ]]; then word=$gpu; fi
   command+=("$word")
 done
-export NVCC_WRAPPER_DEFAULT_COMPILER=$host
 # nvcc's preprocessed text shows only the device's side of a file, so ccache must hash the sources themselves.
 export CCACHE_DEPEND=1
 exec "${command[@]}"

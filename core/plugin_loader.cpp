@@ -70,7 +70,7 @@ const PluginEntry& open_checked(const fs::path& file) {
   if (library == nullptr) {
     const std::string_view why = dlerror();
     throw UsageError("{}{}", why,
-                     why.find("undefined symbol") == std::string_view::npos
+                     !why.contains("undefined symbol")
                          ? ""
                          : "; if it was built for another Foveal or Kokkos, build it again");
   }
@@ -149,7 +149,7 @@ std::vector<Plugin> load_all_plugins() {
 
 void load_plugin_with_op(std::string_view op) {
   const std::lock_guard lock(loading);
-  const auto has_op = [&](const Plugin& plugin) { return std::ranges::count(plugin.ops, op) > 0; };
+  const auto has_op = [&](const Plugin& plugin) { return std::ranges::contains(plugin.ops, op); };
   if (const Plugin* plugin = load_named(op)) {
     require_accepted(*plugin);
     if (has_op(*plugin)) return;

@@ -26,6 +26,7 @@ set_tests_properties(foveal_tests PROPERTIES ENVIRONMENT "${leaks}")
 
 # These build as they would outside the tree, on the public headers.
 set(FOVEAL_IN_TREE OFF)
+set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-programs)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-programs)
 add_compile_options(-O1)

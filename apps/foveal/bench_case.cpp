@@ -100,7 +100,7 @@ Workload op_workload(const BenchCase& options) {
   Batches inputs;
   for (std::size_t i = 0; i < options.shapes.size(); ++i) {
     const Tensor input = typed_input(options, i, DType::f32);
-    inputs.push_back(options.ragged ? split_samples(input, true) : Batch{{input}});
+    inputs.push_back(options.ragged ? split_samples(input, true) : Batch(1, {input}));
     if (inputs[i].size() != inputs[0].size()) throw UsageError("with --ragged, all shapes need the same N");
   }
   Workload work{.used_inputs = inputs.size(), .outputs = infer_outputs(*op, inputs, output_count)};
@@ -150,25 +150,10 @@ Batches pipeline_inputs(const BenchCase& options, const Graph& graph) {
       input = Tensor::describe(input.dtype, input.shape, layout);
     }
     const bool splits = options.ragged || (has_no_n && input.layout.has('N'));
-    inputs.push_back(splits ? split_samples(input, options.ragged) : Batch{{input}});
+    inputs.push_back(splits ? split_samples(input, options.ragged) : Batch(1, {input}));
     if (inputs[i].size() != inputs[0].size()) throw UsageError("all shapes need the same N");
   }
   return inputs;
-}
-
-// What the writers read, or else the last step's outputs.
-std::vector<int> final_values(const Graph& graph) {
-  std::vector<int> values;
-  const auto add = [&](const std::vector<int>& more) {
-    for (const int value : more) {
-      if (std::ranges::find(values, value) == values.end()) values.push_back(value);
-    }
-  };
-  for (const Step& step : graph.steps) {
-    if (step.writer) add(step.inputs);
-  }
-  add(graph.results);
-  return values;
 }
 
 Workload pipeline_workload(const BenchCase& options) {
@@ -183,7 +168,7 @@ Workload pipeline_workload(const BenchCase& options) {
   for (std::size_t i = 0; i < work.inputs.size(); ++i) {
     work.inputs[i] = filled(options, i, work.inputs[i]);
     for (const Group& group : plan->groups()) {
-      if (std::ranges::count(group.inputs, graph.sources[i]) > 0) work.used_inputs = i + 1;
+      if (std::ranges::contains(group.inputs, graph.sources[i])) work.used_inputs = i + 1;
     }
   }
   const std::vector<int> finals = final_values(graph);

@@ -43,7 +43,7 @@ void with_layout_advice(bool has_layout, FunctionRef<> body) {
   try {
     body();
   } catch (const UsageError& error) {
-    if (has_layout || std::string_view(error.what()).find("layout") == std::string_view::npos) throw;
+    if (has_layout || !std::string_view(error.what()).contains("layout")) throw;
     throw UsageError("{} (name the axes with --layout, as in --layout NCHW)", error.what());
   }
 }

@@ -62,7 +62,7 @@ void check_files(const Words& inputs, const Words& outputs) {
         throw UsageError("-o {} would replace the input {}; choose another name", output.string(), input);
       }
     }
-    if (std::ranges::count(written, place) > 0) throw UsageError("-o names {} twice", output.string());
+    if (std::ranges::contains(written, place)) throw UsageError("-o names {} twice", output.string());
     written.push_back(place);
   }
 }

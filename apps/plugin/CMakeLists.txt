@@ -1,7 +1,7 @@
 # A plugin with one op, and a program that checks it:
 #   cmake -B build -DCMAKE_PREFIX_PATH=FOVEAL_PREFIX -DCMAKE_BUILD_TYPE=Release && cmake --build build
 #   build/check_solarize build/libfoveal_solarize.so
-cmake_minimum_required(VERSION 3.22...3.27)
+cmake_minimum_required(VERSION 4.4)
 project(FovealSolarize LANGUAGES CXX)
 
 if(NOT TARGET Foveal::foveal)  # FetchContent has it already

@@ -9,10 +9,9 @@ if apt-cache show libonnxruntime-dev >/dev/null 2>&1; then
   exec bash "$(dirname "$0")/packages.sh" libonnxruntime-dev
 fi
 
-# Later builds need a newer libstdc++ than GCC 12's. The package's own copies of that and of libgomp stay behind, so
-# that they never take the system's place.
+# The package's own copies of libstdc++ and libgomp stay behind, so that they never take the compiler's place.
 begin onnxruntime
-conda_packages 'onnxruntime-cpp=1.20.1=*_cpu'
+conda_packages 'onnxruntime-cpp[version=">=1.24",build="*_cpu"]'
 mkdir -p "$work/prefix/lib" "$work/prefix/include"
 cp "$work/environment/lib/libonnxruntime.so.1" "$work/prefix/lib"
 ln -s libonnxruntime.so.1 "$work/prefix/lib/libonnxruntime.so"

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 packages=(
-  g++ make cmake ninja-build pkg-config ccache
+  make ninja-build pkg-config ccache
   libfmt-dev libyaml-cpp-dev libhwy-dev libcli11-dev nlohmann-json3-dev
   libjpeg-dev libpng-dev zlib1g-dev libisal-dev libexif-dev libtiff-dev libarchive-dev
   libnifti2-dev libznz-dev libhdf5-dev

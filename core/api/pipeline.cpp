@@ -11,26 +11,13 @@
 namespace foveal {
 namespace {
 
-bool contains(const std::vector<int>& values, int value) { return std::ranges::count(values, value) > 0; }
+using std::ranges::contains;
 
 std::vector<Assignment> assignments_of(const PipelineOptions& options) {
   std::vector<Assignment> assignments;
   assignments.reserve(options.variables.size());
   for (const auto& [name, text] : options.variables) assignments.push_back({name, text});
   return assignments;
-}
-
-std::vector<int> results_of(const Graph& graph) {
-  std::vector<int> results;
-  const auto add = [&](const std::vector<int>& values) {
-    std::ranges::copy_if(values, std::back_inserter(results),
-                         [&](int value) { return !contains(results, value); });
-  };
-  for (const Step& step : graph.steps) {
-    if (step.writer) add(step.inputs);
-  }
-  add(graph.results);
-  return results;
 }
 
 // A reader's last outputs, such as the sizes of images, need no stand-in unless a step takes them.
@@ -54,7 +41,7 @@ std::shared_ptr<const Plan> plan_of(const PipelineDescription& description, cons
 Pipeline::Pipeline(std::shared_ptr<const Plan> plan)
     : plan_(std::move(plan)),
       input_count_(count_inputs(plan_->graph())),
-      results_(results_of(plan_->graph())) {}
+      results_(final_values(plan_->graph())) {}
 
 Pipeline::Pipeline(std::initializer_list<StepDescription> steps, const PipelineOptions& options)
     : Pipeline(std::vector(steps), options) {}

@@ -40,7 +40,7 @@ std::vector<std::size_t> named_ports(const StepDescription& description, const S
                            fmt::join(port_names, ", "), suggest(key, port_names));
     }
     const std::size_t port = found == port_names.end() ? i : found - port_names.begin();
-    if (std::ranges::count(named, port) > 0) {
+    if (std::ranges::contains(named, port)) {
       throw ParameterError("out", "the output {} is meant twice; write a map, as in out: {{{}: NAME}}",
                            port_names[port], port_names[port]);
     }
@@ -101,7 +101,7 @@ class GraphBuilder {
       wanted = std::max(wanted, named[i] + 1);
     }
     for (std::size_t port = 0; port < step.outputs.size(); ++port) {
-      if (std::ranges::count(named, port) == 0) passed_on_.push_back(step.outputs[port]);
+      if (!std::ranges::contains(named, port)) passed_on_.push_back(step.outputs[port]);
     }
     graph_.results = step.outputs;
     graph_.results.resize(wanted);
@@ -214,6 +214,20 @@ std::vector<std::string> in_port_order(std::span<const Connection> connections, 
     names.insert(names.end(), at_port[port].begin(), at_port[port].end());
   }
   return names;
+}
+
+std::vector<int> final_values(const Graph& graph) {
+  std::vector<int> values;
+  const auto add = [&](const std::vector<int>& more) {
+    for (const int value : more) {
+      if (!std::ranges::contains(values, value)) values.push_back(value);
+    }
+  };
+  for (const Step& step : graph.steps) {
+    if (step.writer) add(step.inputs);
+  }
+  add(graph.results);
+  return values;
 }
 
 Graph build_graph(const PipelineDescription& description) {

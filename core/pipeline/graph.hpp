@@ -34,6 +34,9 @@ struct Graph {
 std::vector<std::string> in_port_order(std::span<const Connection> connections, std::span<const Port> ports,
                                        const Parameters& parameters);
 
+/// What the writers read, and then the last step's outputs; each once.
+std::vector<int> final_values(const Graph& graph);
+
 /// Throws UsageError, with the place of the mistake.
 Graph build_graph(const PipelineDescription& description);
 

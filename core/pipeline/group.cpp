@@ -40,7 +40,7 @@ void plan_releases(std::vector<Group>& groups, std::vector<int> kept) {
   for (Group& group : std::views::reverse(groups)) {
     for (const std::vector<int>* values : {&group.inputs, &group.outputs}) {
       for (const int value : *values) {
-        if (std::ranges::count(kept, value) > 0) continue;
+        if (std::ranges::contains(kept, value)) continue;
         group.released.push_back(value);
         kept.push_back(value);
       }

@@ -67,7 +67,7 @@ class Loader {
     if (root_.type != Type::map)
       refuse(root_, "a pipeline is a map, with keys such as `version` and `steps`");
     for (const YamlNode& key : root_.keys) {
-      if (std::ranges::find(keys, key.text) != keys.end()) continue;
+      if (std::ranges::contains(keys, key.text)) continue;
       refuse(key, fmt::format("unknown key '{}'; the keys are {}{}", key.text, fmt::join(keys, ", "),
                               suggest(key.text, keys)));
     }

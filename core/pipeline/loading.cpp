@@ -12,7 +12,7 @@ namespace {
 
 bool is_read_on_gpu(const Plan& plan, int value) {
   return std::ranges::any_of(plan.groups(), [&](const Group& group) {
-    return group.context->is_gpu() && std::ranges::count(group.inputs, value) > 0;
+    return group.context->is_gpu() && std::ranges::contains(group.inputs, value);
   });
 }
 

@@ -9,9 +9,7 @@
 namespace foveal {
 namespace {
 
-bool contains(const std::vector<int>& values, int value) {
-  return std::ranges::find(values, value) != values.end();
-}
+using std::ranges::contains;
 
 // Why the outputs of `group` must exist in memory although `step` reads them; empty if they need not.
 std::string why_needed(const Graph& graph, const Group& group, const Step& step) {

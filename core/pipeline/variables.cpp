@@ -150,7 +150,7 @@ Value Variables::look_up(const std::string& name, const YamlNode& user, bool as_
     refuse(user, fmt::format("unknown variable '{}'{}", name,
                              advice.empty() ? "; declare it under vars, or write ${env:NAME}" : advice));
   }
-  if (std::ranges::find(expanding_, name) != expanding_.end()) {
+  if (std::ranges::contains(expanding_, name)) {
     refuse(user, fmt::format("variables form a cycle: {} -> {}", fmt::join(expanding_, " -> "), name));
   }
   if (expanding_.size() == limits_.depth) {

@@ -42,7 +42,7 @@ class TreeBuilder : public YAML::EventHandler {
                 const std::string& text) override {
     YamlNode node = node_at(mark, Type::scalar);
     check_tag(node, tag);
-    if (text.find('\0') != std::string::npos) refuse(node, "text cannot hold a zero byte");
+    if (text.contains('\0')) refuse(node, "text cannot hold a zero byte");
     node.text = text;
     last_scalar_ = mark;
     add(std::move(node), anchor);
@@ -143,8 +143,7 @@ class TreeBuilder : public YAML::EventHandler {
   void settle_keys(YamlNode& map) const {
     std::map<std::string, int> lines;
     for (const YamlNode& key : map.keys) {
-      if (key.text.find(no_break_space) != std::string::npos)
-        refuse(key, "replace the no-break spaces by plain ones");
+      if (key.text.contains(no_break_space)) refuse(key, "replace the no-break spaces by plain ones");
       const auto [first, is_new] = lines.emplace(key.text, key.line);
       if (!is_new) refuse(key, fmt::format("duplicate key '{}', first on line {}", key.text, first->second));
     }
@@ -184,9 +183,9 @@ std::string_view advice_for(const std::string& text, int line_number) {
       variable != std::string::npos && line.find_first_of("[{") < variable) {
     return "; inside [] or {}, put a variable in quotes: \"${name}\"";
   }
-  if (line.find(": *") != std::string::npos) return "; quote text that starts with '*'";
+  if (line.contains(": *")) return "; quote text that starts with '*'";
   if (line.starts_with("```")) return "; remove the ``` lines";
-  if (text.find(no_break_space) != std::string::npos) return "; replace the no-break spaces by plain ones";
+  if (text.contains(no_break_space)) return "; replace the no-break spaces by plain ones";
   return "; check the indentation, that brackets close, and that a space follows each ':'";
 }
 
@@ -215,7 +214,7 @@ YamlNode parse_yaml(const std::string& text, std::string_view file) {
   if (text.size() > YamlLimits().bytes) {
     throw UsageError("{}: a pipeline may be at most {} MiB long", file, YamlLimits().bytes >> 20);
   }
-  if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos) {
+  if (text.contains('\r') && !text.contains('\n')) {
     throw UsageError("{}:1:1: lines end with CR alone; save the file with LF or CRLF line ends", file);
   }
   // yaml-cpp overlooks a quote left open if the text ends with a line break, so an empty comment follows

@@ -98,7 +98,7 @@ class RandomFlip : public ImageOp {
   explicit RandomFlip(const Parameters& parameters)
       : probability_(parameters.real("probability")), seed_(parameters.integer("seed")) {
     for (const Value& axis : parameters.list("axes")) {
-      if (axes_.find(axis.as<std::string>()) != std::string::npos)
+      if (axes_.contains(axis.as<std::string>()))
         throw ParameterError("axes", "axes names {} twice", to_string(axis));
       axes_ += axis.as<std::string>();
     }

@@ -67,7 +67,7 @@ std::vector<Index> category_ids_of(const Value::List& given) {
     } else if (id.as<std::string>() == "coco") {
       constexpr std::array never_annotated{12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
       for (int category = 1; category <= 90; ++category) {
-        if (std::ranges::count(never_annotated, category) == 0) ids.push_back(category);
+        if (!std::ranges::contains(never_annotated, category)) ids.push_back(category);
       }
     }
   }

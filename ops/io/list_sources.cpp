@@ -74,7 +74,7 @@ Sources search_glob(const fs::path& glob, Extensions extensions) {
   if (part == glob.end()) throw UsageError("{} does not exist", glob.string());
   // `*.raw` says which files are meant, but `*` does not.
   const std::string extension = glob.extension();
-  if (!extension.empty() && extension.find('*') == std::string::npos) extensions = {};
+  if (!extension.empty() && !extension.contains('*')) extensions = {};
   Sources sources = search_files(fixed, {part, glob.end()}, extensions);
   if (sources.empty()) {
     throw UsageError("no {}{}files match {}; letter case counts, and only ** searches in depth",

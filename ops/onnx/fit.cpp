@@ -65,7 +65,7 @@ Dims checked_shape(const ModelPort& port, const Sample& sample) {
   if (!std::equal(port.shape.begin() + 1, port.shape.end(), shape.begin() + 1, allows)) {
     const int channels = tensor.layout.find('C') + shape.size() - tensor.rank();
     const bool misplaced = tensor.layout.has('C') && !allows(port.shape[channels], shape[channels]) &&
-                           std::ranges::count(port.shape, shape[channels]) > 0;
+                           std::ranges::contains(port.shape, shape[channels]);
     refuse_shape(port, sample, misplaced ? "; transpose moves its channels" : "");
   }
   return shape;

@@ -80,7 +80,7 @@ Ort::SessionOptions runtime_options(const SessionOptions& options, int gpu) {
 std::string runtime_version() { return OrtGetApiBase()->GetVersionString(); }
 
 bool runtime_has_cuda() {
-  return std::ranges::count(Ort::GetAvailableProviders(), "CUDAExecutionProvider") > 0;
+  return std::ranges::contains(Ort::GetAvailableProviders(), "CUDAExecutionProvider");
 }
 
 struct Session::Runtime {

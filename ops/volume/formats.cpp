@@ -92,7 +92,7 @@ Tensor in_volume_order(const Tensor& tensor) {
 }
 
 void check_voxel_count(const Dims& shape, Index most) {
-  if (std::ranges::count(shape, 0) > 0)
+  if (std::ranges::contains(shape, 0))
     throw InputError("the volume is {}, and has no voxels", to_string(shape));
   Index room = most;
   for (const Index length : shape) room /= length;

@@ -196,7 +196,7 @@ Volume read_rest(GzipInput& file, std::int32_t size, Index max_voxels, Context& 
 
 // A length that NIfTI has no code for is converted.
 Placement in_nifti_unit(const Placement& placement) {
-  if (std::ranges::count(unit_names, placement.unit) > 0) return placement;
+  if (std::ranges::contains(unit_names, placement.unit)) return placement;
   return placement.in_unit(unit_ratio(placement.unit, "mm").value_or(1) < 1 ? "um" : "mm");
 }
 
@@ -264,7 +264,7 @@ class Nifti : public VolumeFormat {
     std::int32_t size = 0;
     file.read(&size, sizeof size);
     const auto is = [&](std::uint32_t bytes) {
-      return std::cmp_equal(size, bytes) || __builtin_bswap32(size) == bytes;
+      return std::cmp_equal(size, bytes) || std::byteswap(static_cast<std::uint32_t>(size)) == bytes;
     };
     if (is(sizeof(nifti_1_header))) return read_rest<nifti_1_header>(file, size, options.max_voxels, context);
     if (is(sizeof(nifti_2_header))) return read_rest<nifti_2_header>(file, size, options.max_voxels, context);

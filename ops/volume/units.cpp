@@ -29,7 +29,7 @@ constexpr std::array<Unit, 9> units{
 
 std::string plain_unit(std::string_view name) {
   for (const Unit& unit : units) {
-    if (std::ranges::count(unit.spellings, name) > 0) return std::string(unit.name);
+    if (std::ranges::contains(unit.spellings, name)) return std::string(unit.name);
   }
   return std::string(name);
 }

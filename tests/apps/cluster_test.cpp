@@ -103,7 +103,7 @@ TEST_F(Cluster, UnderMpirunAllRanksEndWithTheGravestExit) {
 }
 
 TEST_F(Cluster, TakesOnlyTheCoresThatItIsGranted) {
-  if (std::ranges::count(built_backends(), Backend::openmp) == 0) GTEST_SKIP() << "this build has no OpenMP";
+  if (!std::ranges::contains(built_backends(), Backend::openmp)) GTEST_SKIP() << "this build has no OpenMP";
   const auto threads = [&](const std::string& prefix) {
     EXPECT_TRUE(shell(fmt::format("env -u OMP_NUM_THREADS {} '{}/bin/foveal' info | grep ^host > host",
                                   prefix, build_folder().string())));

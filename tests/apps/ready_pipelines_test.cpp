@@ -45,7 +45,7 @@ TEST(ReadyPipelines, PutEachFamilysBoxInTheSourceImage) {
     folder.write("m.onnx", constant_model(shape, entry));
     const Outcome outcome = run_foveal(folder, {"run", FOVEAL_SOURCE_DIR "/apps/pipelines/" + name + ".yaml",
                                                 "model=m.onnx", "size=32", "output=" + name});
-    if (outcome.err.find("built without ONNX Runtime") != std::string::npos) GTEST_SKIP() << outcome.err;
+    if (outcome.err.contains("built without ONNX Runtime")) GTEST_SKIP() << outcome.err;
     ASSERT_EQ(outcome.exit, 0) << outcome.err;
     const Json expected{
         {"image_id", "a"}, {"category_id", 2}, {"category_name", "bicycle"}, {"bbox", bbox}, {"score", 1}};
@@ -61,7 +61,7 @@ TEST(ReadyPipelines, DetectInEachTileOfAnImageOfAnySize) {
   folder.write("m.onnx", constant_model({1, 84, 5}, {10, 12, 4, 6, 0, 1}));
   const std::string pipeline = FOVEAL_SOURCE_DIR "/apps/pipelines/tiled_detection.yaml";
   const Outcome outcome = run_foveal(folder, {"run", pipeline, "model=m.onnx", "size=32", "overlap=8"});
-  if (outcome.err.find("built without ONNX Runtime") != std::string::npos) GTEST_SKIP() << outcome.err;
+  if (outcome.err.contains("built without ONNX Runtime")) GTEST_SKIP() << outcome.err;
   ASSERT_EQ(outcome.exit, 0) << outcome.err;
   const Json found = Json::parse(content_of(folder / "detections.jsonl"))["detections"];
   ASSERT_EQ(found.size(), 2U);

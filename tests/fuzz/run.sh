@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# run.sh [SECONDS]: fuzzes each of Foveal's own parsers for so long [20] with libFuzzer. It needs clang 19 and a build in
+# run.sh [SECONDS]: fuzzes each of Foveal's own parsers for so long [20] with libFuzzer. It needs clang 22 and a build in
 # build/, which supplies all but the parser. The inputs that it finds stay in build/fuzz/.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -10,7 +10,8 @@ cd "$root/build/fuzz"
 # fuzz NAME SEED SOURCE...
 fuzz() {
   local name=$1 seed=$2 source objects=()
-  local clang=(clang++-19 -std=c++20 -O1 -g1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
+  local clang=(clang++-22 "--gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)")" -std=c++23 -O1 -g1
+    "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
   shift 2
   for source in "tests/fuzz/$name.cpp" "$@"; do
     objects+=("${source//\//_}.o")

@@ -1,6 +1,6 @@
 # Checks that each need a process of their own. They see only the public headers, so this folder also builds by
 # itself against an installed Foveal.
-cmake_minimum_required(VERSION 3.22...3.27)
+cmake_minimum_required(VERSION 4.4)
 project(FovealPrograms LANGUAGES CXX)
 if(NOT TARGET Foveal::foveal)
   find_package(Foveal REQUIRED)

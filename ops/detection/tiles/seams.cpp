@@ -346,7 +346,7 @@ class Seams {
     const bool is_alike = is_same_class(sighting, other);
     if (object.is_fragment) {
       if (denies || (is_alike && cover.merged.score >= object.merged.score)) object.is_dropped = true;
-    } else if (denies && is_alike && std::ranges::count(object.deniers, tile) == 0) {
+    } else if (denies && is_alike && !std::ranges::contains(object.deniers, tile)) {
       // A tile that cuts the other may have boxed this very object, and been taken to mean the other.
       if (!lies_within(cover.merged.box, view_of(tile))) return;
       object.deniers.push_back(tile);

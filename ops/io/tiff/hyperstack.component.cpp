@@ -115,9 +115,9 @@ bool are_page_axes(std::span<const Hyperstack::Axis> axes, const File& file, Ind
 
 // The last axis of another meaning stands in for a missing Z, and the rest count channels.
 void name_other_axes(std::vector<Hyperstack::Axis>& axes, std::string_view kept) {
-  bool has_depth = std::ranges::count(axes, 'Z', &Hyperstack::Axis::letter) > 0;
+  bool has_depth = std::ranges::contains(axes, 'Z', &Hyperstack::Axis::letter);
   for (Hyperstack::Axis& axis : std::views::reverse(axes)) {
-    if (kept.find(axis.letter) != std::string_view::npos) continue;
+    if (kept.contains(axis.letter)) continue;
     axis.letter = has_depth ? 'C' : 'Z';
     has_depth = true;
   }
@@ -149,8 +149,7 @@ Hyperstack from_tifffile(std::string_view text, const File& file, Index samples)
     name_other_axes(stack.array, "ZCTYX");
   }
   name_other_axes(stack.axes, "ZCT");
-  if (text.find(R"("truncated": true)") != std::string_view::npos)
-    stack.pages_at_least = pages_along(stack.axes);
+  if (text.contains(R"("truncated": true)")) stack.pages_at_least = pages_along(stack.axes);
   return stack;
 }
 
@@ -165,7 +164,7 @@ Hyperstack hyperstack_of(const File& file) {
   const Index samples = file.tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1);
   if (text.starts_with("ImageJ=")) return from_imagej(text, file, samples);
   if (text.starts_with('{')) return from_tifffile(text, file, samples);
-  return text.find("DimensionOrder=") == std::string_view::npos ? Hyperstack() : from_ome(text, samples);
+  return !text.contains("DimensionOrder=") ? Hyperstack() : from_ome(text, samples);
 }
 
 std::string describe_hyperstack(const TiffStack& stack) {

@@ -55,7 +55,9 @@ StepDescription random_step(Random& random, const Tensor& now) {
   std::string layout(now.layout.letters());
   switch (draw(random, 0, 14)) {
     case 0: return filtered("resize", {});
-    case 1: return in_depth ? filtered("resize", {}) : filtered("letterbox", {{"fill", per_channel(0, 900)}});
+    case 1:
+      if (in_depth) return filtered("resize", {});
+      return filtered("letterbox", {{"fill", per_channel(0, 900)}});
     case 2: return filtered("random_resized_crop", {});
     case 3: return {"crop", {{"start", extent(0, 3)}, {"size", extent(1, 12)}}};
     case 4: return {"center_crop", {{"size", extent(1, 40)}}};

@@ -9,7 +9,7 @@ namespace {
 
 // The search tries every choice, and the images are just large enough for stores past the cache to be one.
 TEST(HostRows, TasksAndStoresPastTheCacheChangeNoResult) {
-  const bool has_team = std::ranges::count(built_backends(), Backend::openmp) > 0;
+  const bool has_team = std::ranges::contains(built_backends(), Backend::openmp);
   Context& context = Context::of(has_team ? Backend::openmp : Backend::serial);
   const auto resizing = [](const char* interpolation) {
     return Arguments{{"size", Value::list({131, 777})}, {"interpolation", interpolation}};

@@ -150,7 +150,7 @@ TEST_P(Resize, PassesOnnxCases) {
     Tensor input = read("input_0.npy");
     input.layout = Layout("NCHW");
     const Tensor expected = read("output_0.npy");
-    const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
+    const auto has = [&](const char* word) { return name.contains(word); };
     const char* interpolation = has("cubic") ? "cubic" : (has("linear") ? "linear" : "nearest");
     const Tensor result = run(
         "resize", {input}, resizing(expected.shape[2], expected.shape[3], interpolation, has("exclude")))[0];

@@ -157,8 +157,7 @@ TEST_P(Onnx, TellsOfAGpuJobWhoseModelRunsOnTheCpu) {
   negation({"N", "2"});
   const Plan plan(pipeline("- {op: onnx, model: '${m}', provider: cpu}\n"), {.backend = GetParam()});
   ASSERT_EQ(plan.notices().size(), context().is_gpu() ? 1U : 0U);
-  EXPECT_EQ(explain_plan(plan).find("step 1 (onnx): the model runs on the CPU") != std::string::npos,
-            context().is_gpu());
+  EXPECT_EQ(explain_plan(plan).contains("step 1 (onnx): the model runs on the CPU"), context().is_gpu());
 
   write_npy_file(folder / "a.npy", tensor_of(DType::f32, {2}, {1, 2}));
   folder.write("p.yaml",

@@ -158,7 +158,7 @@ TEST_P(Pooling, PassesOnnxsOwnCases) {
   int cases = 0;
   for (const auto& entry : std::filesystem::directory_iterator(test_data() / "onnx_cases")) {
     const std::string name = entry.path().filename();
-    if (name.find("pool") == std::string::npos) continue;
+    if (!name.contains("pool")) continue;
     SCOPED_TRACE(name);
     ++cases;
     const auto read = [&](const char* file) {
@@ -167,7 +167,7 @@ TEST_P(Pooling, PassesOnnxsOwnCases) {
     const auto node = nlohmann::json::parse(content_of(entry.path() / "attributes.json"));
     Tensor input = read("input_0.npy");
     input.layout = Layout("NC" + std::string("DHW").substr(5 - input.rank()));
-    const bool average = name.find("average") != std::string::npos;
+    const bool average = name.contains("average");
     const auto results =
         run(average ? "avg_pool" : "max_pool", {input}, arguments_of(node), node["outputs"].size());
     EXPECT_TRUE(is_close(results[0], read("output_0.npy"), average ? 1e-3 : 0, average ? 1e-6 : 0));

@@ -249,7 +249,7 @@ TEST_P(PoolingProperty, AMeanDoesNotDependOnTheRestOfN) {
 }
 
 TEST(PoolingThreads, DoNotChangeAnyBit) {
-  if (std::ranges::count(built_backends(), Backend::openmp) == 0) GTEST_SKIP() << "this build has no OpenMP";
+  if (!std::ranges::contains(built_backends(), Backend::openmp)) GTEST_SKIP() << "this build has no OpenMP";
   Random random(6);
   const Tensor input = random_tensor(random, DType::f32, {3, 41, 2501}, "CHW");
   for (const Value& kernel : {Value(3), Value("global")}) {

@@ -1,5 +1,5 @@
 # A project that takes Foveal from a git URL, and builds both examples with it. ../check.sh drives it.
-cmake_minimum_required(VERSION 3.22...3.27)
+cmake_minimum_required(VERSION 4.4)
 project(FetchesFoveal LANGUAGES CXX)
 
 # The folders and the link repeat a checkout's layout, so that the compiler's cache serves this build too.
