@@ -50,19 +50,23 @@ constexpr Weights weights[3][3] = {
 // All of the arithmetic, for every backend and dtype.
 template <class Real>
 struct ConvertBox {
+  using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
+
   Real own[4];
   Real other[4];
+  Bits masks[4]{};  // leave out a number that does not count, since 0 times infinity is NaN
 
   explicit ConvertBox(const Weights& w)
       : own{w.first[0], w.first[0], w.second[1], w.second[1]},
-        other{w.first[1], w.first[1], w.second[0], w.second[0]} {}
+        other{w.first[1], w.first[1], w.second[0], w.second[0]} {
+    for (int i = 0; i < 4; ++i) masks[i] = other[i] == 0 ? 0 : ~Bits{0};
+  }
 
   FOVEAL_FUNCTION Pack<Real, 4> operator()(const Pack<Real, 4>& box) const {
     Pack<Real, 4> result;
     FOVEAL_UNROLL
     for (int i = 0; i < 4; ++i) {
-      // A number that does not count is left out, since 0 times infinity is NaN.
-      const Real partner = other[i] == 0 ? 0 : box[i ^ 2];
+      const auto partner = bits_as<Real>(bits_as<Bits>(box[i ^ 2]) & masks[i]);
       result[i] = own[i] * box[i] + other[i] * partner;
     }
     return result;
