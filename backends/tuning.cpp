@@ -83,6 +83,7 @@ void Tuner::run(Context& context, const Class& kind, FunctionRef<> trial, Functi
 void Tuner::search(Context& context, Choices& choices, FunctionRef<> trial) {
   constexpr double least_gain = 1.02;  // less is noise
   trial();
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile
   for (std::size_t i = 0; i < choices.all.size(); ++i) {
     const Choices::Choice asked = choices.all[i];
     std::optional<int> best;

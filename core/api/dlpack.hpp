@@ -72,7 +72,7 @@ inline Tensor from_dlpack(DLManagedTensor* managed, std::string_view layout = {}
 inline DLManagedTensor* to_dlpack(const Tensor& tensor) {
   struct Export {
     Tensor tensor;
-    DLManagedTensor managed{};
+    DLManagedTensor managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is set below
   };
   const DLDevice device = detail::dlpack_device(tensor.memory);
   auto* held = new Export{tensor};

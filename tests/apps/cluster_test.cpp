@@ -22,6 +22,7 @@ class Cluster : public testing::Test {
   }
 
   bool shell(const std::string& command) const {
+    // NOLINTNEXTLINE(bugprone-command-processor): the tests type what a user would
     return std::system(fmt::format("cd '{}' && {}", folder.path().string(), command).c_str()) == 0;
   }
 

@@ -74,8 +74,8 @@ void expect_line_narrows_as_values_do(const std::vector<float>& values) {
 
 TEST(HostMoves, LinesAreNarrowedAsSingleValuesAre) {
   std::vector<float> values{NAN, INFINITY, -INFINITY, -0.0F, 3e38F, -3e38F, 1e-7F, 0x1p-140F, 5e9F};
-  for (float value = -70'000; value < 70'000; value += std::abs(value) < 300 ? 0.25F : 2.5F)
-    values.push_back(value);
+  for (int quarters = -280'000; quarters < 280'000; quarters += std::abs(quarters) < 1200 ? 1 : 10)
+    values.push_back(static_cast<float>(quarters) / 4);
   expect_line_narrows_as_values_do<std::uint8_t>(values);
   expect_line_narrows_as_values_do<std::int8_t>(values);
   expect_line_narrows_as_values_do<std::uint16_t>(values);

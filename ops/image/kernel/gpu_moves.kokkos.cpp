@@ -185,6 +185,7 @@ struct GatherMoves {
   }
 };
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): jobs come from a span
 const ImageJob& slices_of(const ImageJob& job) { return job; }
 const ImageJob& slices_of(const VolumeJob& job) { return job.slices; }
 Axis depth_of(const VolumeJob& job) { return job.z; }
