@@ -47,17 +47,15 @@ struct RestoreBox {
 
   template <class Real>
   FOVEAL_FUNCTION Pack<Real, 4> operator()(const Pack<Real, 4>& box) const {
-    Pack<Real, 4> source;
-    FOVEAL_UNROLL
-    for (int i = 0; i < 4; ++i)
-      source[i] = static_cast<Real>(AxisMap{scales[i], offsets[i]}.to_source(box[i]));
+    using Bits = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
     Pack<Real, 4> result;
     FOVEAL_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const Real own = source[i];
-      const Real partner = source[i ^ 2];
-      result[i] = clamped(static_cast<Real>(scales[i]) < 0 ? partner : own, static_cast<Real>(lows[i]),
-                          static_cast<Real>(highs[i]));
+      // A mirrored axis swaps its corners. GCC makes a branch of a conditional here, but not of a mask.
+      const Bits mirrored = bits_as<Bits>(static_cast<Real>(scales[i])) >> (8 * sizeof(Real) - 1);
+      const Bits corner = (bits_as<Bits>(box[i ^ 2]) & mirrored) | (bits_as<Bits>(box[i]) & ~mirrored);
+      const double source = AxisMap{scales[i], offsets[i]}.to_source(bits_as<Real>(corner));
+      result[i] = clamped(static_cast<Real>(source), static_cast<Real>(lows[i]), static_cast<Real>(highs[i]));
     }
     return result;
   }
