@@ -13,6 +13,12 @@ HWY_INLINE Vector<Real> limited(Vector<Real> values, Real low, Real high) {
   return simd::Min(simd::Max(numbers, simd::Set(lanes, low)), simd::Set(lanes, high));
 }
 
+/// round_to, for an integer dtype of this range.
+template <class Real>
+HWY_INLINE Vector<Real> rounded_within(Vector<Real> values, Real low, Real high) {
+  return simd::Round(limited(values, low, high)) + simd::Zero(Lanes<Real>());
+}
+
 /// std::fma. Highway's MulAdd rounds twice where the processor has no such instruction.
 template <class Real>
 HWY_INLINE Vector<Real> exact_fma(Vector<Real> a, Vector<Real> b, Vector<Real> c) {

@@ -397,10 +397,17 @@ void Resampler<Sum>::do_band(Index image, const int* rows, int count, Between* t
       }
     }
   }
+  if (blend_.rounds_between) round_rows(to, to, band);
+}
+
+// Fixed point has rounded already, in its sums.
+template <class Sum>
+void Resampler<Sum>::round_rows(const Between* from, Between* to, int rows) const {
   if constexpr (!Blend<Sum>::fixed) {
-    const Blend<Sum> blend = blend_;
-    if (!blend.rounds_between) return;
-    for (Index i = 0, length = band * lanes_ * pitch_; i < length; ++i) to[i] = blend.across(to[i]);
+    const Sum low = blend_.across(lowest_of<Sum>);
+    const Sum high = blend_.across(highest_of<Sum>);
+    for (Index i = 0, length = rows * row_length(); i < length; i += lane_count<Sum>)
+      simd::StoreU(rounded_within(simd::LoadU(Lanes<Sum>(), from + i), low, high), Lanes<Sum>(), to + i);
   }
 }
 

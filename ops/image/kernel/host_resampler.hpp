@@ -43,6 +43,9 @@ class Resampler {
   /// Calls `use(y, row)` for output rows [begin, end), which lie within the content, in either order.
   void run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use);
 
+  /// Blend::across for whole rows of floating-point sums that it rounds. `to` may be `from`.
+  void round_rows(const Between* from, Between* to, int rows) const;
+
  private:
   // Elements of a source row, counted from lane 0 of its position 0.
   struct Range {

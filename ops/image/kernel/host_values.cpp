@@ -33,7 +33,7 @@ struct Block {
       }
     });
     if (is_float(dtype)) return;
-    unrolled<Count>([&](int i) { v[i] = simd::Round(limited(v[i], low, high)) + simd::Zero(Lanes<Real>()); });
+    unrolled<Count>([&](int i) { v[i] = rounded_within(v[i], low, high); });
   }
 
   // ValueStep's call, but for the rounding. `shift(i)` and `scale(i)` give the operands of vector i.

@@ -64,10 +64,9 @@ class StripWriter {
     slices_.y.source_frames = in_slice(job_.slices.y.source_frames, job_.z.source_frames.layer(source_slice));
     Sum* strip = strip_of(source_slice);
     resampler_.run(source_slice, rows.begin, rows.end, [&](int y, const Sum* row) {
-      const Blend<Sum> blend = blend_;
       Sum* to = strip + (y - rows.begin) * row_length_;
-      if (blend.rounds_between) {
-        std::transform(row, row + row_length_, to, [=](Sum sum) { return blend.across(sum); });
+      if (blend_.rounds_between) {
+        resampler_.round_rows(row, to, 1);
       } else {
         std::copy_n(row, row_length_, to);
       }
