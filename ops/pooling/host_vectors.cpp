@@ -244,7 +244,8 @@ class Scanning {
     const auto read_within = [&](const Tap& tap) {
       const T* from = start() + site.from + tap.offset;
       T last[lane_count<Lane>]{};
-      const Index left = static_cast<const T*>(scan.end) - from;
+      // A site whose lanes all go unused can lie wholly past the end.
+      const Index left = std::max<Index>(static_cast<const T*>(scan.end) - from, 0);
       if (left < lane_count<Lane>) from = std::copy_n(from, left, last) - left;
       const Best next = read(from, tap);
       met_nan |= !simd::AllTrue(lanes, simd::Eq(next.value, next.value));
