@@ -44,7 +44,8 @@ struct HostImages {
     if (!resamples) return convert(begin, end);
     if (NearestResampler::takes(*job)) {
       HostScratch scratch;
-      return write_rows(NearestResampler(scratch, *job, program->from, program->lanes), begin, end);
+      return write_rows(NearestResampler(scratch, *job, program->from, program->lanes, past_cache), begin,
+                        end);
     }
     if (program->from == DType::u8) return resample<int>(begin, end);
     if constexpr (std::is_same_v<Real, double>) {

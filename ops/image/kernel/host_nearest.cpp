@@ -23,7 +23,8 @@ void pick_loosely(const std::byte* from, const Index* offsets, std::byte* to, In
 
 }  // namespace
 
-NearestResampler::NearestResampler(HostScratch& scratch, const ImageJob& job, DType dtype, int lanes)
+NearestResampler::NearestResampler(HostScratch& scratch, const ImageJob& job, DType dtype, int lanes,
+                                   bool past_cache)
     : job_(job), width_(job.x.frames.content().length()), offsets_(scratch.take<Index>(width_)) {
   const Index bytes = size_of(dtype);
   const bool has_pixels = job.reads_pixels(lanes);
@@ -43,6 +44,9 @@ NearestResampler::NearestResampler(HostScratch& scratch, const ImageJob& job, DT
   loose_ = {0, run_ > widest_move ? 0 : width_};
   while (!is_exact && loose_.length() > 0 && offsets_[loose_.begin] == last) ++loose_.begin;
   while (!is_exact && loose_.length() > 0 && offsets_[loose_.end - 1] == last) --loose_.end;
+  // The processor loses track where rows are skipped. Columns that lie far apart leave most of a row unused.
+  const Index spread = std::abs(offsets_[0] - offsets_[width_ - 1]);
+  prefetched_ = past_cache && spread <= LineWriter::line_bytes * width_ ? spread + run_ : 0;
   // The tables cost as much as a few rows.
   if (run_ <= 4 && job.images * job.y.frames.content().length() * lines_ >= 64) place_windows(scratch);
 }
@@ -116,8 +120,12 @@ void NearestResampler::run(Index image, int begin, int end, FunctionRef<int, con
   const std::byte* held = nullptr;
   for (int y = begin; y < end; ++y) {
     const std::byte* row = row_of(y);
-    for (int line = 0; line < lines_ && row != held; ++line)
-      pick(row + line * job_.from_lane_stride * bytes, result_ + line * format_.lane_stride * bytes);
+    const std::byte* ahead = row_of(std::min(y + 3, end - 1));
+    for (int line = 0; line < lines_ && row != held; ++line) {
+      const Index start = line * job_.from_lane_stride * bytes;
+      prefetch(ahead + start + std::min(offsets_[0], offsets_[width_ - 1]), prefetched_);
+      pick(row + start, result_ + line * format_.lane_stride * bytes);
+    }
     held = row;
     use(y, result_ - lowest_lane_);
   }

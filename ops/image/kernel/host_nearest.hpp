@@ -14,7 +14,7 @@ class NearestResampler {
     return job.y.filter.most_taps() == 1 && job.x.filter.most_taps() == 1 && job.x.source_frames.pads == 0;
   }
 
-  NearestResampler(HostScratch& scratch, const ImageJob& job, DType dtype, int lanes);
+  NearestResampler(HostScratch& scratch, const ImageJob& job, DType dtype, int lanes, bool past_cache);
 
   RowFormat format() const { return format_; }
   void run(Index image, int begin, int end, FunctionRef<int, const Pixel*> use) const;
@@ -32,6 +32,7 @@ class NearestResampler {
   Index lowest_lane_;   // in bytes, from lane 0
   Index* offsets_;      // of each column's run, in bytes
   Frames::Span loose_;  // the columns that may be read up to a power of two
+  Index prefetched_;    // the bytes of each line
   std::byte* result_;
 
   // Small pixels that lie close are shuffled instead: each 16 bytes come from so many of the source,

@@ -1,5 +1,6 @@
 // The volume kernel on the host. A task takes a strip of rows through the slices: it resamples that strip of
 // each source slice once, as an image, and blends the last few of them.
+#include "ops/image/kernel/host_nearest.hpp"
 #include "ops/image/kernel/host_resampler.hpp"
 #include "ops/image/kernel/host_rows.hpp"
 #include "ops/image/kernel/volume_job.hpp"
@@ -15,11 +16,19 @@ int strip_rows_of(const VolumeJob& job, Index pixel_bytes) {
   return divide_up(job.slices.y.length, divide_up(job.slices.y.length, most));
 }
 
+// The slices of one volume, as images.
+ImageJob slices_of(const VolumeJob& job, Index volume, int to_bytes) {
+  ImageJob slices = job.slices.part(volume, 1, to_bytes);
+  slices.from_image_stride = job.z.from_stride;
+  slices.to_image_stride = job.z.to_stride;
+  return slices;
+}
+
 template <class Real, class Sum>
 class StripWriter {
  public:
-  StripWriter(HostScratch& scratch, const VolumeJob& job, const Program<Real>& program, int strip_rows,
-              bool past_cache)
+  StripWriter(HostScratch& scratch, const VolumeJob& job, const Program<Real>& program, bool past_cache,
+              int strip_rows)
       : job_(job),
         blend_(program.template blend<Sum>()),
         to_bytes_(size_of(program.to)),
@@ -35,9 +44,7 @@ class StripWriter {
 
   void write(Index volume, Frames::Span strip, Frames::Span slices) {
     const Axis& z = job_.z;
-    slices_ = job_.slices.part(volume, 1, to_bytes_);
-    slices_.from_image_stride = z.from_stride;
-    slices_.to_image_stride = z.to_stride;
+    slices_ = slices_of(job_, volume, to_bytes_);
     int unseen = 0;  // the first source slice that has not been in the ring
     for (int i = 0; i < slices.length(); ++i) {
       const int slice = z.direction > 0 ? slices.begin + i : slices.end - 1 - i;
@@ -106,6 +113,42 @@ class StripWriter {
   Sum* result_;
 };
 
+// In place of StripWriter where every filter has one tap, as for a label map. Values keep their dtype.
+template <class Real>
+class StripPicker {
+ public:
+  static bool takes(const VolumeJob& job) {
+    return job.z.filter.most_taps() == 1 && NearestResampler::takes(job.slices);
+  }
+
+  StripPicker(HostScratch& scratch, const VolumeJob& job, const Program<Real>& program, bool past_cache)
+      : job_(job),
+        to_bytes_(size_of(program.to)),
+        picker_(scratch, slices_, program.from, program.lanes, past_cache),
+        writer_(scratch, program, slices_, picker_.format(), past_cache, 0) {}
+
+  void write(Index volume, Frames::Span strip, Frames::Span slices) {
+    const Axis& z = job_.z;
+    slices_ = slices_of(job_, volume, to_bytes_);
+    for (int slice = slices.begin; slice < slices.end; ++slice) {
+      slices_.y.frames = in_slice(job_.slices.y.frames, z.frames.layer(slice));
+      const Frames::Span rows = part_within(slices_.y.frames.content(), strip.begin, strip.length());
+      const auto write_row = [&](int y, const std::byte* row) { writer_.write_row(slice, y, row); };
+      for (int y = strip.begin; y < rows.begin; ++y) write_row(y, nullptr);
+      if (rows.length() > 0)
+        picker_.run(z.filter.nearest(z.resampled(slice)), rows.begin, rows.end, write_row);
+      for (int y = rows.end; y < strip.end; ++y) write_row(y, nullptr);
+    }
+  }
+
+ private:
+  const VolumeJob& job_;
+  int to_bytes_;
+  ImageJob slices_ = job_.slices;  // the next two members refer to it
+  NearestResampler picker_;
+  RowWriter<Real> writer_;
+};
+
 // A unit is one strip of one slice, and the slices of a strip follow each other.
 template <class Real>
 struct HostVolumes {
@@ -128,16 +171,17 @@ struct HostVolumes {
   }
 
   void operator()(Index begin, Index end) const {
+    if (StripPicker<Real>::takes(*job)) return write<StripPicker<Real>>(begin, end);
     if constexpr (std::is_same_v<Real, double>) {
-      if (needs_double(program->from)) return resample<double>(begin, end);
+      if (needs_double(program->from)) return write<StripWriter<Real, double>>(begin, end, strip_rows);
     }
-    resample<float>(begin, end);
+    write<StripWriter<Real, float>>(begin, end, strip_rows);
   }
 
-  template <class Sum>
-  void resample(Index begin, Index end) const {
+  template <class Writer>
+  void write(Index begin, Index end, auto... more) const {
     HostScratch scratch;
-    StripWriter<Real, Sum> writer(scratch, *job, *program, strip_rows, past_cache);
+    Writer writer(scratch, *job, *program, past_cache, more...);
     const Index depth = job->z.length;
     for (Index strip = begin / depth; strip * depth < end; ++strip) {
       const auto slice_of = [&](Index unit) {
