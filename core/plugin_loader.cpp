@@ -70,9 +70,9 @@ const PluginEntry& open_checked(const fs::path& file) {
   if (library == nullptr) {
     const std::string_view why = dlerror();
     throw UsageError("{}{}", why,
-                     !why.contains("undefined symbol")
-                         ? ""
-                         : "; if it was built for another Foveal or Kokkos, build it again");
+                     why.contains("undefined symbol")
+                         ? "; if it was built for another Foveal or Kokkos, build it again"
+                         : "");
   }
   const auto* entry = static_cast<const PluginEntry*>(dlsym(library, "foveal_plugin"));
   if (entry == nullptr) throw UsageError("it is a library without a FOVEAL_PLUGIN entry point");

@@ -120,10 +120,11 @@ void NearestResampler::run(Index image, int begin, int end, FunctionRef<int, con
   const std::byte* held = nullptr;
   for (int y = begin; y < end; ++y) {
     const std::byte* row = row_of(y);
-    const std::byte* ahead = row_of(std::min(y + 3, end - 1));
     for (int line = 0; line < lines_ && row != held; ++line) {
       const Index start = line * job_.from_lane_stride * bytes;
-      prefetch(ahead + start + std::min(offsets_[0], offsets_[width_ - 1]), prefetched_);
+      if (prefetched_ > 0)
+        prefetch(row_of(std::min(y + 3, end - 1)) + start + std::min(offsets_[0], offsets_[width_ - 1]),
+                 prefetched_);
       pick(row + start, result_ + line * format_.lane_stride * bytes);
     }
     held = row;

@@ -27,8 +27,8 @@ ImageJob slices_of(const VolumeJob& job, Index volume, int to_bytes) {
 template <class Real, class Sum>
 class StripWriter {
  public:
-  StripWriter(HostScratch& scratch, const VolumeJob& job, const Program<Real>& program, bool past_cache,
-              int strip_rows)
+  StripWriter(HostScratch& scratch, const VolumeJob& job, const Program<Real>& program, int strip_rows,
+              bool past_cache)
       : job_(job),
         blend_(program.template blend<Sum>()),
         to_bytes_(size_of(program.to)),
@@ -171,17 +171,18 @@ struct HostVolumes {
   }
 
   void operator()(Index begin, Index end) const {
-    if (StripPicker<Real>::takes(*job)) return write<StripPicker<Real>>(begin, end);
+    HostScratch scratch;
+    if (StripPicker<Real>::takes(*job))
+      return write(StripPicker<Real>(scratch, *job, *program, past_cache), begin, end);
     if constexpr (std::is_same_v<Real, double>) {
-      if (needs_double(program->from)) return write<StripWriter<Real, double>>(begin, end, strip_rows);
+      if (needs_double(program->from))
+        return write(StripWriter<Real, double>(scratch, *job, *program, strip_rows, past_cache), begin, end);
     }
-    write<StripWriter<Real, float>>(begin, end, strip_rows);
+    write(StripWriter<Real, float>(scratch, *job, *program, strip_rows, past_cache), begin, end);
   }
 
   template <class Writer>
-  void write(Index begin, Index end, auto... more) const {
-    HostScratch scratch;
-    Writer writer(scratch, *job, *program, past_cache, more...);
+  void write(Writer writer, Index begin, Index end) const {
     const Index depth = job->z.length;
     for (Index strip = begin / depth; strip * depth < end; ++strip) {
       const auto slice_of = [&](Index unit) {

@@ -164,7 +164,7 @@ Hyperstack hyperstack_of(const File& file) {
   const Index samples = file.tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL, 1);
   if (text.starts_with("ImageJ=")) return from_imagej(text, file, samples);
   if (text.starts_with('{')) return from_tifffile(text, file, samples);
-  return !text.contains("DimensionOrder=") ? Hyperstack() : from_ome(text, samples);
+  return text.contains("DimensionOrder=") ? from_ome(text, samples) : Hyperstack();
 }
 
 std::string describe_hyperstack(const TiffStack& stack) {
