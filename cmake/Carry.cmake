@@ -1,5 +1,7 @@
 # foveal_carry(FOLDER PROGRAM FROM MODULE...), while installing, copies to FOLDER those shared libraries below FROM
 # that the program and the modules need. The C library, MPI and the GPU's driver belong to each machine.
+cmake_minimum_required(VERSION 4.4)  # an install script sets no policies
+
 function(foveal_carry folder program from)
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} MODULES ${ARGN}
        RESOLVED_DEPENDENCIES_VAR libraries CONFLICTING_DEPENDENCIES_PREFIX twice
