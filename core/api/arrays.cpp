@@ -17,17 +17,17 @@ Dims without_first(const Dims& dims) { return {dims.begin() + 1, dims.end()}; }
 }  // namespace
 
 Tensor borrow(const void* data, DType dtype, const Dims& shape, std::string_view layout,
-              const Placement& placement) {
-  Tensor tensor = Tensor::borrow(const_cast<void*>(data), placement.memory, dtype, shape, Layout(layout));
+              const Arrangement& arrangement) {
+  Tensor tensor = Tensor::borrow(const_cast<void*>(data), arrangement.memory, dtype, shape, Layout(layout));
   if (data == nullptr && tensor.size() > 0) throw UsageError("the pointer to {} is null", to_string(tensor));
   if (misalignment(data, size_of(dtype)) != 0)
     throw UsageError("the pointer to {} is not aligned to its elements", to_string(tensor));
-  if (placement.strides.empty()) return tensor;
-  if (placement.strides.size() != shape.size()) {
+  if (arrangement.strides.empty()) return tensor;
+  if (arrangement.strides.size() != shape.size()) {
     throw UsageError("{} has {} axes, but {} strides are given", to_string(tensor), shape.size(),
-                     placement.strides.size());
+                     arrangement.strides.size());
   }
-  tensor.strides = placement.strides;
+  tensor.strides = arrangement.strides;
   return tensor;
 }
 

@@ -30,19 +30,19 @@ constexpr DType dtype_of() {
   }
 }
 
-struct Placement {
+struct Arrangement {
   Memory memory = Memory::host;
   Dims strides{};  // in elements, of either sign; by default row-major without gaps
 };
 
 /// A tensor on the caller's memory, which must outlive the work on it. Foveal writes only to outputs.
 Tensor borrow(const void* data, DType dtype, const Dims& shape, std::string_view layout = {},
-              const Placement& placement = {});
+              const Arrangement& arrangement = {});
 
 template <class T>
 Tensor borrow(const T* data, const Dims& shape, std::string_view layout = {},
-              const Placement& placement = {}) {
-  return borrow(static_cast<const void*>(data), dtype_of<T>(), shape, layout, placement);
+              const Arrangement& arrangement = {}) {
+  return borrow(static_cast<const void*>(data), dtype_of<T>(), shape, layout, arrangement);
 }
 
 /// Views of a tensor's parts along its first axis, without that axis.

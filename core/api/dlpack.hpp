@@ -52,11 +52,11 @@ inline Memory memory_from(DLDevice device) {
 
 /// Borrows the memory. DLPack knows no layout.
 inline Tensor from_dlpack(const DLTensor& tensor, std::string_view layout = {}) {
-  Placement placement{detail::memory_from(tensor.device)};
-  if (tensor.strides != nullptr) placement.strides = Dims(tensor.strides, tensor.strides + tensor.ndim);
+  Arrangement arrangement{detail::memory_from(tensor.device)};
+  if (tensor.strides != nullptr) arrangement.strides = Dims(tensor.strides, tensor.strides + tensor.ndim);
   return borrow(static_cast<const std::byte*>(tensor.data) + tensor.byte_offset,
                 detail::dtype_from(tensor.dtype), Dims(tensor.shape, tensor.shape + tensor.ndim), layout,
-                placement);
+                arrangement);
 }
 
 /// Takes it over, unless this throws: the result's last copy calls its deleter.

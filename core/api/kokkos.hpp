@@ -15,12 +15,12 @@ Tensor borrow(const Kokkos::View<Data, Properties...>& view, std::string_view la
   constexpr bool on_host = std::is_same_v<typename View::memory_space, Kokkos::HostSpace> ||
                            std::is_same_v<typename View::memory_space, PinnedMemory>;
   Dims shape;
-  Placement placement{on_host ? Memory::host : Memory::device};
+  Arrangement arrangement{on_host ? Memory::host : Memory::device};
   for (int axis = 0; axis < static_cast<int>(View::traits::rank); ++axis) {
     shape.push_back(static_cast<Index>(view.extent(axis)));
-    placement.strides.push_back(static_cast<Index>(view.stride(axis)));
+    arrangement.strides.push_back(static_cast<Index>(view.stride(axis)));
   }
-  return borrow(view.data(), shape, layout, placement);
+  return borrow(view.data(), shape, layout, arrangement);
 }
 
 /// An unmanaged View of a tensor, as `view_of<float***>(tensor)`. The tensor must outlive it.
