@@ -5,7 +5,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "backends/portable.hpp"
+#include "backends/number.hpp"
 
 namespace foveal {
 
@@ -19,8 +19,8 @@ namespace detail {
 // floats.
 template <class Real>
 FOVEAL_FUNCTION Real limited(Real x, Real below, Real above) {
-  using Signed = std::conditional_t<std::is_same_v<Real, float>, std::int32_t, std::int64_t>;
-  using Bits = std::make_unsigned_t<Signed>;
+  using Signed = SignedOf<Real>;
+  using Bits = UnsignedOf<Real>;
   const auto capped = static_cast<Bits>(lesser(bits_as<Signed>(x), bits_as<Signed>(above)));
   return bits_as<Real>(lesser(capped, bits_as<Bits>(-below)) | (std::isnan(x) ? ~Bits{0} : Bits{0}));
 }

@@ -23,6 +23,18 @@ struct BFloat16 {
 template <class T>
 using RealOf = std::conditional_t<(sizeof(T) <= 2 || std::is_same_v<T, float>), float, double>;
 
+/// The type of a result that has fractions: floats keep theirs, and integers give float.
+template <class T>
+using FractionalOf = std::conditional_t<std::is_integral_v<T>, float, T>;
+
+/// The integers as wide as T, for work on its bits.
+template <class T>
+using UnsignedOf =
+    std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>,
+                       std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+template <class T>
+using SignedOf = std::make_signed_t<UnsignedOf<T>>;
+
 // The portable conversions have no branches, so that host loops over them vectorise.
 FOVEAL_FUNCTION float to_float(Half value) {
 #if defined(__CUDA_ARCH__)

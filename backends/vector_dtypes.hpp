@@ -35,7 +35,7 @@ HWY_INLINE Vector<Real> exact_fma(Vector<Real> a, Vector<Real> b, Vector<Real> c
 template <class T>
 HWY_INLINE auto narrowed(Vector<RealOf<T>> values) {
   using Real = RealOf<T>;
-  using Bits = hwy::UnsignedFromSize<sizeof(T)>;
+  using Bits = UnsignedOf<T>;
   const Lanes<Real> lanes;
   const simd::RebindToUnsigned<Lanes<Real>> words;
   const simd::Rebind<Bits, Lanes<Real>> results;
@@ -73,7 +73,7 @@ template <class T>
 HWY_INLINE void store_narrowed(Vector<RealOf<T>> values, T* to, bool streams = false) {
   const auto bits = narrowed<T>(values);
   const simd::DFromV<decltype(bits)> lanes;
-  auto* target = reinterpret_cast<hwy::UnsignedFromSize<sizeof(T)>*>(to);
+  auto* target = reinterpret_cast<UnsignedOf<T>*>(to);
   if constexpr (sizeof(T) * lane_count<RealOf<T>> >= 16) {
     if (streams) return simd::Stream(bits, lanes, target);
   }

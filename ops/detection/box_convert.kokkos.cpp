@@ -50,7 +50,7 @@ constexpr Weights weights[3][3] = {
 // All of the arithmetic, for every backend and dtype.
 template <class Real>
 struct ConvertBox {
-  using Bits = std::conditional_t<sizeof(Real) == 4, std::uint32_t, std::uint64_t>;
+  using Bits = UnsignedOf<Real>;
 
   Real own[4];
   Real other[4];
@@ -102,7 +102,7 @@ class BoxConvert : public ReusableOp {
  private:
   template <class In>
   void convert(Context& context, const Batch& inputs, const Batch& outputs) const {
-    using Out = std::conditional_t<std::is_integral_v<In>, float, In>;
+    using Out = FractionalOf<In>;
     using Function = ConvertBox<RealOf<In>>;
     using Job = MapItems<In, Out, 4, Function>;
     const Function function(weights[static_cast<int>(from_)][static_cast<int>(to_)]);

@@ -47,7 +47,7 @@ struct RestoreBox {
 
   template <class Real>
   FOVEAL_FUNCTION Pack<Real, 4> operator()(const Pack<Real, 4>& box) const {
-    using Bits = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
+    using Bits = SignedOf<Real>;
     Pack<Real, 4> result;
     FOVEAL_UNROLL
     for (int i = 0; i < 4; ++i) {

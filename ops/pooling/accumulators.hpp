@@ -13,7 +13,7 @@ namespace foveal::pooling {
 template <class T, int N>
 class Sums {
  public:
-  using Output = AverageOf<T>;
+  using Output = FractionalOf<T>;
 
   FOVEAL_FUNCTION explicit Sums(const Rule& /*rule*/) {}
 

@@ -136,10 +136,6 @@ struct Window {
   }
 };
 
-/// The type of an average of T.
-template <class T>
-using AverageOf = std::conditional_t<std::is_integral_v<T>, float, T>;
-
 /// Whether `value` displaces `best`, which comes before it in scan order.
 template <class Number>
 FOVEAL_FUNCTION bool wins(Number value, Number best, bool propagate_nan) {
@@ -227,7 +223,7 @@ struct Total {
     double mean;
     template <class T>
     FOVEAL_FUNCTION void operator()(T /*type*/) const {
-      static_cast<AverageOf<T>*>(output)[at] = narrow<AverageOf<T>>(mean);
+      static_cast<FractionalOf<T>*>(output)[at] = narrow<FractionalOf<T>>(mean);
     }
   };
 };

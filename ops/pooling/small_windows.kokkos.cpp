@@ -236,7 +236,7 @@ struct SmallWindows : SmallJob {
   }
 
   FOVEAL_FUNCTION void store(const Place& at, int r, const Accumulator& accumulator) const {
-    using Output = std::conditional_t<What == Mode::average, AverageOf<T>, T>;
+    using Output = std::conditional_t<What == Mode::average, FractionalOf<T>, T>;
     const int to =
         (((at.outer * d.outputs + at.z) * h.outputs + at.y + r) * w.outputs + at.x) * w.pitch + at.channel;
     Pack<Output, Channels> pack;
@@ -297,7 +297,7 @@ template <class T, Mode What>
 void launch_tuned(Context& context, const Rule& rule, const PooledVector<Piece>& pieces) {
   constexpr int channels = std::min<int>(pack_bytes / sizeof(T), 8);
   const bool has_packs = std::all_of(pieces.begin(), pieces.end(), [](const Piece& piece) {
-    using Output = std::conditional_t<What == Mode::average, AverageOf<T>, T>;
+    using Output = std::conditional_t<What == Mode::average, FractionalOf<T>, T>;
     const Plan& plan = piece.plan;
     return plan.inner % channels == 0 && is_pack_aligned<channels>(static_cast<const T*>(plan.input)) &&
            is_pack_aligned<channels>(static_cast<const Output*>(plan.output)) &&

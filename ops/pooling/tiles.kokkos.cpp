@@ -96,8 +96,7 @@ struct PoolTiles {
   // Outside the data, a mean finds zeros, and a maximum the nearest value, which its window has anyway.
   template <class T>
   FOVEAL_FUNCTION void load(const Tile& tile, int thread, float* loaded) const {
-    using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t,
-                                    std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t>>;
+    using Word = UnsignedOf<T>;
     constexpr int in_flight = 8;
     const Share share(thread, width);
     if (share.is_idle) return;

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "backends/context.hpp"
-#include "backends/fractional.hpp"
 #include "core/dtype.hpp"
 
 namespace foveal::mix {

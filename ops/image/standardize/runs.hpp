@@ -8,7 +8,6 @@
 #include <span>
 
 #include "backends/context.hpp"
-#include "backends/fractional.hpp"
 #include "core/dtype.hpp"
 
 namespace foveal::standardize {
