@@ -40,6 +40,9 @@ class Sources {
   Iterator begin() const { return {this, 0}; }
   Iterator end() const { return {this, size()}; }
 
+  /// What the user should be told of the search for them; usually nothing.
+  std::string notice;
+
  private:
   // A file's path is a head, which neighbours share, and mostly its name after that.
   struct Entry {
@@ -64,6 +67,7 @@ class TextHashes {
   /// `add_all` calls its argument with each text.
   explicit TextHashes(FunctionRef<FunctionRef<std::string_view>> add_all);
 
+  bool empty() const { return hashes_.empty(); }
   bool has_repeats() const;
 
   /// At least how often `text` was added.

@@ -79,6 +79,7 @@ Exit run_job(RunRecord& record, const Words& variables, const PlanOptions& plan_
     progress.clear();
     log.update();
   };
+  record.options.on_notice = [](const std::string& notice) { complain(notice); };
   record.options.on_batch = [&] { progress.update(); };
   const auto start = std::chrono::steady_clock::now();
   try {

@@ -114,9 +114,12 @@ void History::index(const std::vector<std::string>& job, const Sources& sources)
   for (std::size_t file = 0; file < files_.size(); ++file) {
     if (files_[file].header.job != job) continue;
     scan(files_[file], [&](const InputRecord& record, Index position) {
-      if (const auto input = sources.find(record.name))
+      if (const auto input = sources.find(record.name)) {
         places_[*input] = {static_cast<std::uint64_t>(position), static_cast<std::uint64_t>(record.state),
                            file + 1};
+      } else {
+        files_[file].has_unlisted = true;
+      }
     });
   }
 }

@@ -39,6 +39,7 @@ class History {
   struct File {
     std::filesystem::path path;
     JournalHeader header;
+    bool has_unlisted = false;  // `index` has met a record of its job in it that is of none of the sources
   };
 
   /// Reads the headers. Throws UsageError for a journal of a later format.

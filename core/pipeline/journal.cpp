@@ -38,11 +38,12 @@ std::vector<std::string> job_of(const Graph& graph) {
   return lines;
 }
 
-[[noreturn]] void refuse_to_replace(const fs::path& file) {
+[[noreturn]] void refuse_to_replace(const fs::path& file, const fs::path& journal) {
   throw UsageError(
-      "{} exists already, and is not as this job left it; pass --overwrite to start afresh, or write "
-      "elsewhere",
-      file.string());
+      "{} exists already, and {}; pass --overwrite to start afresh, or write elsewhere", file.string(),
+      fs::exists(journal)
+          ? "is not as this job left it"
+          : fmt::format("there is no journal {} to say that this job wrote it", journal.string()));
 }
 
 // Opened first, which makes NFS look again.
@@ -67,21 +68,19 @@ void leave_out_results(const Graph& graph, Sources& sources) {
   if (folder && !History(*folder).files().empty()) leave_out_destinations(graph, sources);
 }
 
-std::string stamp_of(const Reader& reader, const Source& source) {
-  const std::string stamp = stamp_of(source.file);
-  const std::optional<fs::path> companion = reader.companion(source);
-  return companion && !stamp.empty() ? fmt::format("{} {}", stamp, stamp_of(*companion)) : stamp;
-}
-
 Journal::Journal(const Plan& plan, const Sources& sources, const RunOptions& options)
     : plan_(plan),
       sources_(sources),
       count_(std::min(std::ssize(sources), options.limit.value_or(std::ssize(sources)))),
       options_(options),
-      is_recorded_(count_) {
-  const std::optional<fs::path> folder = journal_folder(plan.graph());
-  is_private_ = !folder;
-  folder_ = folder ? *folder : fs::temp_directory_path() / fmt::format("foveal-{}", random_name());
+      is_recorded_(count_),
+      is_private_(!journal_folder(plan.graph())),
+      folder_(journal_folder(plan.graph())
+                  .or_else([] {
+                    return std::optional(fs::temp_directory_path() / fmt::format("foveal-{}", random_name()));
+                  })
+                  .value()),
+      stamps_(*plan.graph().steps.front().reader, folder_) {
   header_.job = job_of(plan.graph());
 
   History history(folder_);
@@ -92,23 +91,20 @@ Journal::Journal(const Plan& plan, const Sources& sources, const RunOptions& opt
     common_files_.push_back(*common);
     if (!options.overwrite && !is_stream(common->path) && stands(common->path) &&
         !is_as_written(common->path))
-      refuse_to_replace(common->path);
+      refuse_to_replace(common->path, folder_);
   }
   if (!options.overwrite) check_same_job(history);
   history.index(header_.job, sources_);
+  const Leftovers leftovers(history, sources_, folder_);
   to_do_.reserve(count_ / options.shard_count + 1);
   for (std::size_t input = 0; input < count_; ++input) {
-    if (is_own(input)) sort_out(history, input);
+    if (is_own(input)) sort_out(history, leftovers, input);
   }
 }
 
 Journal::~Journal() {
   std::error_code ignored;
   if (is_private_) fs::remove_all(folder_, ignored);
-}
-
-std::string Journal::stamp_of_input(std::size_t input) const {
-  return stamp_of(*plan_.graph().steps.front().reader, sources_[input]);
 }
 
 std::vector<fs::path> Journal::destinations(std::size_t input) const {
@@ -166,8 +162,10 @@ void Journal::check_same_job(const History& history) {
 
 // An input that is out of reach, perhaps only for now, must not cost its results.
 bool Journal::is_current(const InputRecord& record, std::size_t input) const {
-  const std::string stamp = stamp_of_input(input);
-  return stamp.empty() || stamp == record.stamp;
+  const std::string stamp = stamps_.stamp(sources_[input]);
+  if (stamp.empty() || stamp == record.stamp) return true;
+  const auto [now, then] = std::pair(InputStamps::identities(stamp), InputStamps::identities(record.stamp));
+  return now[0] == then[0] || now[1] == then[1];
 }
 
 void Journal::note_outputs(std::size_t input, InputRecord& record) const {
@@ -175,7 +173,7 @@ void Journal::note_outputs(std::size_t input, InputRecord& record) const {
     record.outputs.emplace_back(relative(output), record.state == State::claimed ? "" : stamp_of(output));
 }
 
-void Journal::sort_out(History& history, std::size_t input) {
+void Journal::sort_out(History& history, const Leftovers& leftovers, std::size_t input) {
   const std::optional<State> state = history.state_of(input);
   const InputRecord earlier = state ? history.record_of(input) : InputRecord();
   const std::vector<fs::path> files = destinations(input);
@@ -187,8 +185,17 @@ void Journal::sort_out(History& history, std::size_t input) {
     const auto is_this = [&](const auto& output) {
       return output.first == relative(file) && (state == State::claimed || output.second == stamp_of(file));
     };
-    if (exists && std::ranges::none_of(earlier.outputs, is_this)) refuse_to_replace(file);
-    is_done = is_done && exists;
+    const bool is_its_own = exists && std::ranges::any_of(earlier.outputs, is_this);
+    if (exists && !is_its_own && !leftovers.has_result(relative(file), stamp_of(file)))
+      refuse_to_replace(file, folder_);
+    is_done = is_done && is_its_own;
+  }
+  if (!is_done && !options_.overwrite && !leftovers.empty() &&
+      leftovers.come_from(stamps_.stamp(sources_[input]))) {
+    throw UsageError(
+        "{} was done under another name than {}, as when a list's common folder has moved, and would get a "
+        "second result; pass --overwrite to start afresh, or remove the first",
+        sources_[input].file.string(), sources_.name(input));
   }
   if (is_done) {
     ++done_earlier_;
@@ -204,15 +211,17 @@ void Journal::remove_earlier_results(const History& history) const {
   std::unordered_map<std::string, std::optional<std::string>>
       stamps;  // none for what a killed run had claimed
   for (const History::File& file : history.files()) {
-    if (file.header.job == header_.job && options_.shard_count > 1) continue;  // another rank's, perhaps
-    logs.push_back(file.path);
+    // Such a file may be another rank's of this launch. But no rank has an input that is no longer listed.
+    const bool is_shared = file.header.job == header_.job && options_.shard_count > 1;
+    if (!is_shared) logs.push_back(file.path);
     History::scan(file, [&](const InputRecord& record, Index /*position*/) {
+      if (is_shared && (record.state != State::done || sources_.find(record.name))) return;
       for (const auto& [path, stamp] : record.outputs)
         stamps[entry_names_(folder_ / path)] =
             record.state == State::claimed ? std::nullopt : std::optional(stamp);
     });
   }
-  if (logs.empty()) return;
+  if (logs.empty() && stamps.empty()) return;
 
   // Another rank may be replacing its results at this moment, so they stay, as this job's own but not done.
   std::string adopted;
@@ -295,6 +304,7 @@ void Journal::claim(std::size_t count) {
 }
 
 void Journal::add(std::size_t input, InputRecord record) {
+  record.stamp = stamps_.stamp(sources_[input], record.stamp);
   pending_bytes_ += sizeof(record) + record.name.size() + record.stamp.size();
   for (const std::string& entry : record.entries) pending_bytes_ += entry.size();
   pending_.emplace_back(input, std::move(record));
@@ -310,7 +320,7 @@ void Journal::commit() {
     for (const fs::path& output : destinations(input)) {
       if (record.state == State::failed) {
         // An earlier result would pass for that of the file as it is now.
-        if (options_.overwrite || !stamp_of_input(input).empty()) remove_file(output);
+        if (options_.overwrite || !stamps_.stamp(sources_[input]).empty()) remove_file(output);
         continue;
       }
       written.push_back(output);

@@ -7,15 +7,14 @@
 
 #include "core/pipeline/destinations.hpp"
 #include "core/pipeline/history.hpp"
+#include "core/pipeline/input_stamp.hpp"
+#include "core/pipeline/leftovers.hpp"
 #include "core/pipeline/run.hpp"
 
 namespace foveal {
 
 /// Where an earlier run wrote within the inputs' folder, takes its results out of `sources`.
 void leave_out_results(const Graph& graph, Sources& sources);
-
-/// Tells one version of an input from another. Empty if its file cannot be found.
-std::string stamp_of(const Reader& reader, const Source& source);
 
 /// Inputs are known by their places among the job's sources.
 class Journal {
@@ -35,7 +34,7 @@ class Journal {
   /// Comes before the outputs of the first `count` of to_do() are written.
   void claim(std::size_t count);
 
-  /// Takes an input as done or failed, which `commit` then records.
+  /// Takes an input as done or failed, which `commit` then records. Its stamp is as yet only its version_of.
   void add(std::size_t input, InputRecord record);
   void commit();
 
@@ -54,7 +53,6 @@ class Journal {
   bool is_own(std::size_t input) const {
     return static_cast<Index>(input) % options_.shard_count == options_.shard;
   }
-  std::string stamp_of_input(std::size_t input) const;
   std::vector<std::filesystem::path> destinations(std::size_t input) const;
   std::string relative(const std::filesystem::path& file) const;
   std::filesystem::path mark_of(const std::filesystem::path& file) const;
@@ -64,7 +62,7 @@ class Journal {
   bool is_current(const InputRecord& record, std::size_t input) const;
   void note_outputs(std::size_t input, InputRecord& record) const;
   void record_unfinished(std::span<const std::uint32_t> inputs, InputRecord::State state);
-  void sort_out(History& history, std::size_t input);
+  void sort_out(History& history, const Leftovers& leftovers, std::size_t input);
   RecordWriter& start();
   void remove_stale_marks() const;
   Index count_missing(History& history) const;
@@ -80,8 +78,9 @@ class Journal {
   std::vector<bool> is_recorded_;  // by this run, as done or failed
   std::vector<CommonFile> common_files_;
   mutable EntryNames entry_names_;
+  bool is_private_;  // to this run, where all results go to streams
   std::filesystem::path folder_;
-  bool is_private_ = false;  // to this run, where all results go to streams
+  InputStamps stamps_;
   JournalHeader header_;
 
   std::vector<std::uint32_t> to_do_;

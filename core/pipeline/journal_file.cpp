@@ -16,13 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t checksum_digits = 8;
 constexpr std::size_t length_digits = 12;
 constexpr std::size_t prefix_bytes = checksum_digits + length_digits + 2;
-
-uLong checksum_of(std::string_view bytes, uLong so_far = 0) {
-  return crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 std::optional<std::size_t> number_in(std::string_view digits, int base) {
   std::size_t number = 0;
@@ -49,6 +44,11 @@ std::optional<Record> fields_of(std::string_view content) {
 }
 
 }  // namespace
+
+std::uint32_t checksum_of(std::string_view bytes, std::uint32_t so_far) {
+  return static_cast<std::uint32_t>(
+      crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
 
 std::string encode_record(std::span<const std::string> fields) {
   std::string content;
@@ -101,7 +101,7 @@ std::string digest_of(const fs::path& file) {
   std::ifstream stream(file, std::ios::binary);
   if (!stream && errno == ENOENT) return {};
   std::string block(std::size_t{1} << 16, '\0');
-  uLong checksum = 0;
+  std::uint32_t checksum = 0;
   Index size = 0;
   while (stream.read(block.data(), std::ssize(block)).gcount() > 0) {
     checksum = checksum_of(std::string_view(block).substr(0, stream.gcount()), checksum);

@@ -13,6 +13,10 @@
 
 namespace foveal {
 
+/// CRC-32, which is written in so many hexadecimal digits.
+std::uint32_t checksum_of(std::string_view bytes, std::uint32_t so_far = 0);
+inline constexpr std::size_t checksum_digits = 8;
+
 /// Fields of any bytes.
 using Record = std::vector<std::string>;
 
@@ -51,7 +55,7 @@ class RecordWriter {
   int descriptor_;
 };
 
-/// Tells one version of a file from another: its size and the time of its last change. Empty if there is no
+/// Tells one version of a file from another: its size and its time of modification. Empty if there is no
 /// file.
 std::string stamp_of(const std::filesystem::path& file);
 

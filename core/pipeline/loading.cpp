@@ -4,7 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/pipeline/coarse.hpp"
-#include "core/pipeline/journal.hpp"
+#include "core/pipeline/input_stamp.hpp"
 #include "core/reading.hpp"
 
 namespace foveal {
@@ -29,7 +29,7 @@ void upload(const Plan& plan, Batches& ports, Context& context) {
 
 Loaded load(const Plan& plan, Source source, Context& context, bool may_defer) {
   Loaded loaded{std::move(source)};
-  loaded.stamp = stamp_of(*plan.graph().steps.front().reader, loaded.source);
+  loaded.stamp = version_of(*plan.graph().steps.front().reader, loaded.source);
   try {
     Reading reading{
         [&](const auto& full, const auto& coarse) { return may_coarsen(plan, loaded.source, full, coarse); }};

@@ -27,6 +27,8 @@ Sources list_inputs(const Plan& plan, const RunOptions& options) {
   } catch (const UsageError& error) {
     throw UsageError("{}: {}", first.where, error.what());
   }
+  if (!all.notice.empty() && options.on_notice)
+    options.on_notice(fmt::format("{}: {}", first.where, all.notice));
   settle_inputs(plan, all, options.other_outputs);
   return all;
 }

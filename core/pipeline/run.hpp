@@ -17,10 +17,11 @@ struct RunOptions {
   Index shard_count = 1;
   std::optional<Index> limit{};  // of the whole job's inputs, before sharding
   bool overwrite = false;
-  std::vector<std::filesystem::path> other_outputs{};  // the caller's own, which no input or result may be
-  std::function<void(const Failure&)> on_failure{};    // told of each skipped input as it is found
-  std::function<void()> on_batch{};                    // called when the report has grown
-  const std::atomic<bool>* stop = nullptr;             // once it is set, the run ends after the batch in hand
+  std::vector<std::filesystem::path> other_outputs{};   // the caller's own, which no input or result may be
+  std::function<void(const Failure&)> on_failure{};     // told of each skipped input as it is found
+  std::function<void(const std::string&)> on_notice{};  // told before any work
+  std::function<void()> on_batch{};                     // called when the report has grown
+  const std::atomic<bool>* stop = nullptr;  // once it is set, the run ends after the batch in hand
 };
 
 struct RunReport {

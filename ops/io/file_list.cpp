@@ -11,11 +11,14 @@ namespace fs = std::filesystem;
 // Calls `use` with each path as it is typed, and in full.
 void for_each_path(const fs::path& list, FunctionRef<std::string_view, std::string_view> use) {
   const fs::path current = fs::current_path();
+  std::error_code absent;
   for_each_list_line(list, [&](std::string_view line) {
     // Windows's "Copy as path" adds quotes.
     if (line.size() >= 2 && line.starts_with('"') && line.ends_with('"'))
       line = line.substr(1, line.size() - 2);
-    if (line.empty()) return;
+    const bool is_comment =
+        (line == "#" || line.starts_with("# ")) && !fs::exists(fs::symlink_status(line, absent));
+    if (line.empty() || is_comment) return;
     std::string full = (current / line).lexically_normal();
     if (full.size() > 1 && full.ends_with('/')) full.pop_back();
     use(line, full);

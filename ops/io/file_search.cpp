@@ -15,6 +15,11 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view any_depth = "**";
 
+// Pictures and volumes that no reader takes. A job must not pass for whole without them.
+constexpr std::array<std::string_view, 16> foreign_extensions{
+    ".avif", ".bmp", ".dcm", ".dng", ".gif",  ".heic", ".heif", ".jp2",
+    ".jxl",  ".mgz", ".mha", ".mhd", ".nrrd", ".pgm",  ".ppm",  ".webp"};
+
 bool is_above(const fs::path& folder, const fs::path& other) {
   const auto [mine, theirs] = std::mismatch(folder.begin(), folder.end(), other.begin(), other.end());
   return mine == folder.end() && theirs != other.end();
@@ -38,6 +43,10 @@ class Search {
     while (!pending_.empty()) {
       const Visit visit = pending_.extract(pending_.begin()).value();
       if (pattern_[visit.level] != any_depth || is_new(visit)) search(visit);
+    }
+    if (foreign_ > 0) {
+      found_.notice = fmt::format("passed over {} file{} in formats that it cannot read, such as {}",
+                                  foreign_, foreign_ == 1 ? "" : "s", (root_ / first_foreign_).string());
     }
     return std::move(found_);
   }
@@ -83,7 +92,10 @@ class Search {
     std::error_code broken;  // a dangling link is reported when it is read
     if (!entry.is_directory(broken)) {
       const bool wanted = extensions_.empty() || has_extension(entry.path(), extensions_);
-      if (matches && is_last && wanted) add(visit.prefix + name);
+      if (!matches || !is_last) return;
+      if (wanted) return add(visit.prefix + name);
+      if (has_extension(entry.path(), foreign_extensions) && foreign_++ == 0)
+        first_foreign_ = visit.prefix + name;
       return;
     }
     const int links = visit.links + (entry.is_symlink(broken) ? 1 : 0);
@@ -101,6 +113,8 @@ class Search {
   std::set<Visit> pending_;
   std::set<std::pair<std::string, std::size_t>> seen_;  // real folders, with the level
   Sources found_;
+  Index foreign_ = 0;
+  std::string first_foreign_;
 };
 
 }  // namespace

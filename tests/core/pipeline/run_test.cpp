@@ -216,6 +216,71 @@ TEST_F(Runner, DoesAgainOnlyWhatIsMissingFailedOrChanged) {
   EXPECT_THAT(written(), ElementsAre(10, 13, 14, 15, 30, 30));
 }
 
+TEST_F(Runner, TellsApartFilesOfOneNameSizeAndTime) {
+  for (const int site : {1, 2}) {
+    const fs::path file = folder / fmt::format("site{}/a.npy", site);
+    write_npy_file(file, tensor_of(DType::f32, {1}, {static_cast<double>(site)}));
+    fs::last_write_time(file, fs::last_write_time(folder / "site1/a.npy"));
+  }
+  for (const int site : {1, 2}) {
+    fs::remove(folder / "in");
+    fs::create_directory_symlink(folder / fmt::format("site{}", site), folder / "in");
+    run(job());
+    EXPECT_THAT(written(), ElementsAre(10 + site));
+  }
+  fs::remove(folder / "in");
+  fs::create_directory(folder / "in");
+  fs::create_symlink(folder / "site1/a.npy", folder / "in/a.npy");
+  run(job());
+  EXPECT_THAT(written(), ElementsAre(11));
+}
+
+TEST_F(Runner, GoesOnAfterItsResultsMovedWithItsInputsOrWithout) {
+  make_inputs(2);
+  run(job());
+  fs::create_directory(folder / "deeper");
+  fs::rename(folder / "out", folder / "deeper/out");
+  run(job("deeper/out"));
+  EXPECT_EQ(report.done_earlier, 2);
+
+  fs::rename(folder / "in", folder / "deeper/in");
+  fs::create_directory_symlink(folder / "deeper/in", folder / "in");
+  run(job("deeper/out"));
+  EXPECT_EQ(report.done_earlier, 2);
+}
+
+TEST_F(Runner, RefusesToGiveAnInputResultsUnderTwoNames) {
+  make_inputs(2);
+  const auto listing = [&](const std::string& second) {
+    const fs::path list = folder.write(
+        "list.txt",
+        fmt::format("# inputs\n{}\n{}\n", (folder / "in/0.npy").string(), (folder / second).string()));
+    return toy_pipeline(fmt::format("- {{op: read_npy, path: '{}'}}\n{}", list.string(), writer("out")));
+  };
+  run(listing("typo/1.npy"));
+  EXPECT_EQ(report.skipped.size(), 1);
+  ASSERT_TRUE(fs::exists(folder / "out/in/0.npy"));
+  EXPECT_THAT([&] { run(listing("in/1.npy")); }, is_refused("under another name"));
+  fs::remove_all(folder / "out/in");
+  run(listing("in/1.npy"));
+  EXPECT_THAT(written(), ElementsAre(0, 1));
+}
+
+TEST_F(Runner, ReplacesOrOverwritesWhatAnUnlistedInputLeft) {
+  make_inputs(3);
+  run(job());
+  fs::remove(folder / "in/0.npy");
+  write_npy_file(folder / "in/0.NPY", tensor_of(DType::f32, {1}, {5}));
+  run(job());
+  EXPECT_THAT(written(), ElementsAre(11, 12, 15));
+
+  fs::remove(folder / "in/1.npy");
+  for (const Index shard : {0, 1}) run(job(), {.shard = shard, .shard_count = 2, .overwrite = true});
+  EXPECT_THAT(written(), ElementsAre(12, 15));
+  fs::remove_all(folder / "out/.foveal");
+  EXPECT_THAT([&] { run(job()); }, is_refused("no journal"));
+}
+
 TEST_F(Runner, OverwritesAKilledJobWholeAndSurvivesALostRank) {
   make_inputs(4);
   run(job());

@@ -52,6 +52,14 @@ TEST_F(ListSources, SearchesAFolderInDepthWithoutHiddenFiles) {
 
 TEST_F(ListSources, TakesANamedFileOfAnyKind) { EXPECT_THAT(names("in/notes.md"), ElementsAre("notes.md")); }
 
+TEST_F(ListSources, CountsThePicturesThatItPassesOver) {
+  EXPECT_EQ(list("in").notice, "");
+  make({"in/x/e.BMP", "in/f.webp", "in/.g.gif"});
+  EXPECT_THAT(list("in").notice,
+              testing::HasSubstr("2 files in formats that it cannot read, such as in/f.webp"));
+  EXPECT_EQ(list("in/*.jpg").notice, "");
+}
+
 TEST_F(ListSources, FollowsLinksButNoLoops) {
   make({"store/e.jpg", "beside/f.jpg"});
   fs::create_directory_symlink("../store", "in/more");
