@@ -40,9 +40,14 @@ struct Geometry {
   AxisMap y;
   AxisMap x;
   bool only_resized = true;               // no crop, pad or flip
+  bool is_bgr = false;                    // a reader or a step has given its three channels in that order
   const char* lost = nullptr;             // why the maps do not hold, as a clause for a message
   std::optional<BoxFormat> box_format{};  // where the sample is known to hold boxes
   std::shared_ptr<const Track> track{};
+
+  /// The maps are for boxes, which such a step does not move. A track still follows it.
+  static constexpr const char* model_output_moved =
+      "a model's output was resized, cropped, padded, flipped or pooled";
 
   /// Records a step that takes positions along the axis `letter`, now `length` long, to position * scale +
   /// offset.
@@ -50,7 +55,7 @@ struct Geometry {
     if (track) track = track->after(letter, length, scale, offset);
     if (letter != 'H' && letter != 'W') return;
     AxisMap& map = letter == 'H' ? y : x;
-    if (map.model_length != 0) lost = "a model's output was resized, cropped, padded, flipped or pooled";
+    if (map.model_length != 0 && lost == nullptr) lost = model_output_moved;
     map.scale *= scale;
     map.offset = map.offset * scale + offset;
     if (map.source_length == 0) map.source_length = length;
@@ -69,6 +74,7 @@ struct Geometry {
     return {{.source_length = y.source_length},
             {.source_length = x.source_length},
             true,
+            is_bgr,
             lost,
             box_format,
             track};

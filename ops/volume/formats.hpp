@@ -16,6 +16,7 @@ struct VolumeOptions {
   std::string dataset{};  // of an HDF5 file; empty for its only one
   Layout layout{};        // of that dataset
   Index max_voxels = Index{1} << 31;
+  bool replaces_spacing = false;  // so that one which cannot be understood does no harm
 };
 
 /// Prints nothing, and works on several threads at once.

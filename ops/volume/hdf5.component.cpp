@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/atomic_file.hpp"
 #include "ops/io/input_file.hpp"
@@ -148,19 +149,25 @@ Dims shape_of(hid_t dataset) {
   return shape;
 }
 
-Layout layout_of(hid_t dataset, const Dims& shape, Layout layout) {
+Layout stated_layout(hid_t dataset, const Dims& shape) {
   constexpr std::string_view letters = "NCDHW";
-  if (layout.empty()) {
+  if (H5Aexists(dataset, "layout") > 0) {
     const std::string stated = read_text(dataset, "layout");
-    const bool is_usable = !stated.empty() && stated.find_first_not_of(letters) == std::string::npos;
-    if (std::array<double, 16> affine{}; !is_usable && read_numbers(dataset, "affine", affine)) {
-      throw UsageError(
-          "the dataset has an affine, but does not say which of its axes are i, j and k; set `layout` to WHD "
-          "(or "
-          "WHDC) if it is NiBabel's array, or to DHW (or CDHW) if it is the transpose");
-    }
-    layout = Layout(is_usable ? stated : letters.substr(letters.size() - shape.size()));
+    if (!stated.empty() && stated.find_first_not_of("NCDHWncdhw") == std::string::npos) return Layout(stated);
+    throw UsageError(
+        "the dataset's attribute layout, '{}', is not of the letters {}; name its axes with `layout`", stated,
+        letters);
   }
+  if (H5Aexists(dataset, "affine") > 0) {
+    throw UsageError(
+        "the dataset has an affine, but does not say which of its axes are i, j and k; set `layout` to WHD "
+        "(or WHDC) if it is NiBabel's array, or to DHW (or CDHW) if it is the transpose");
+  }
+  return Layout(letters.substr(letters.size() - shape.size()));
+}
+
+Layout layout_of(hid_t dataset, const Dims& shape, Layout layout) {
+  if (layout.empty()) layout = stated_layout(dataset, shape);
   if (layout.size() != shape.size() || (layout.has('N') && shape[layout.find('N')] != 1)) {
     throw UsageError("the dataset is {}, which is not one volume with the axes {}; see `layout`",
                      to_string(shape), layout.letters());
@@ -179,22 +186,48 @@ std::vector<std::size_t> spacing_axes(const Layout& layout, bool with_depth) {
   return axes;
 }
 
-Placement placement_of(hid_t dataset, const Layout& layout) {
+// One number for all axes, one for each of `spacing_axes`, or one for each axis of the dataset.
+std::optional<Spacing> read_spacing(hid_t dataset, const char* name, const Layout& layout) {
+  std::vector<std::size_t> every_axis;
+  for (const char letter : layout.letters()) every_axis.push_back(volume_axes.find(letter));
+  if (double all = 0; read_numbers(dataset, name, {&all, 1})) return Spacing{all, all, all};
+  for (const auto& axes : {spacing_axes(layout, true), spacing_axes(layout, false), every_axis}) {
+    std::vector<double> stated(axes.size());
+    if (!read_numbers(dataset, name, stated)) continue;
+    Spacing spacing{};
+    for (const auto [axis, length] : std::views::zip(axes, stated)) {
+      if (axis < spacing.size()) spacing[axis] = length;
+    }
+    return spacing;
+  }
+  return {};
+}
+
+Placement placement_of(hid_t dataset, const Layout& layout, bool replaces_spacing) {
+  const auto unusable = [&](const char* name, const char* wanted) {
+    if (replaces_spacing) return Placement{};
+    throw UsageError(
+        "the dataset's attribute {} is not {}; give `spacing` and `replace_spacing: true` in its place", name,
+        wanted);
+  };
   const std::string unit = plain_unit(read_text(dataset, "unit"));
-  if (std::array<double, 16> numbers{}; read_numbers(dataset, "affine", numbers)) {
+  if (H5Aexists(dataset, "affine") > 0) {
+    std::array<double, 16> numbers{};
+    if (!read_numbers(dataset, "affine", numbers) &&
+        !read_numbers(dataset, "affine", std::span(numbers).first(12)))
+      return unusable("affine", "4x4 or 3x4 numbers");
     Affine affine{};
     for (int row = 0; row < 3; ++row) std::copy_n(&numbers[4 * row], 4, affine[row].begin());
     return Placement::of(affine, Known::orientation, unit);
   }
-  Spacing spacing{};
-  for (const bool with_depth : {true, false}) {
-    const std::vector<std::size_t> axes = spacing_axes(layout, with_depth);
-    std::vector<double> stated(axes.size());
-    if (!read_numbers(dataset, "spacing", stated)) continue;
-    for (std::size_t i = 0; i < axes.size(); ++i) spacing[axes[i]] = stated[i];
-    return Placement::of(spacing, unit);
+  for (const auto& [name, axes, own_unit] :
+       {std::tuple("spacing", layout, unit),
+        std::tuple("element_size_um", Layout("DHW"), std::string("um"))}) {
+    if (H5Aexists(dataset, name) <= 0) continue;
+    const std::optional<Spacing> spacing = read_spacing(dataset, name, axes);
+    return spacing ? Placement::of(*spacing, own_unit) : unusable(name, "one number, or one an axis");
   }
-  return read_numbers(dataset, "element_size_um", spacing) ? Placement::of(spacing, "um") : Placement{};
+  return {};
 }
 
 void record(const Placement& placement, const Layout& layout, hid_t dataset) {
@@ -289,7 +322,7 @@ Opened read_locked(const Source& source, const VolumeOptions& options, Context& 
 
   const Tensor voxels = Tensor::allocate(context, Memory::host, dtype, shape, layout);
   // Converted, the largest would saturate unnoticed.
-  Opened opened{{voxels, placement_of(dataset, layout)},
+  Opened opened{{voxels, placement_of(dataset, layout, options.replaces_spacing)},
                 dtype == DType::i64 && stored_bytes == 8 && H5Tget_sign(type) == H5T_SGN_NONE};
   const Id wanted(opened.is_u64 ? H5Tcopy(H5T_NATIVE_UINT64) : type_for(dtype));
   H5D_space_status_t status{};

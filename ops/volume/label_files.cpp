@@ -45,10 +45,9 @@ std::vector<std::string> LabelFiles::stems_for(const Source& scan) const {
     if (found == std::string::npos) return {};
     return {stem.replace(found, renaming_[0].size(), renaming_[1])};
   }
-  // nnU-Net ends a scan's name with the number of its modality, as in _0000.
-  constexpr std::size_t digits = 4;
+  // nnU-Net ends a scan's name with the number of its modality, as in _0000. A year is no such number.
   const std::size_t end = stem.find_last_not_of("0123456789");
-  if (end == std::string::npos || stem[end] != '_' || stem.size() - end != digits + 1) return {stem};
+  if (end == std::string::npos || stem.size() - end != 5 || stem.compare(end, 3, "_00") != 0) return {stem};
   return {stem, stem.substr(0, end)};
 }
 

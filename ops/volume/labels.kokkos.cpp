@@ -17,8 +17,9 @@ Schema schema() {
       .summary = "Gives a scan's label map, on the grid that the scan has at this point.",
       .details =
           "The map that `read_volumes` paired with the scan follows every flip, crop, pad, resize, pooling "
-          "and reorientation of it, random ones included, in one pass. Each resize takes the `nearest` "
-          "label, and each pooling the one at the window's centre. Steps on intensities have no effect.\n\n"
+          "and reorientation of it, random ones included, in one pass. However often the scan was resized or "
+          "pooled, a voxel takes the file's label that is nearest to its centre. Steps on intensities have "
+          "no effect.\n\n"
           "The result overlays the scan. A later `resize` of it is always `nearest`, and a step that would "
           "change or pool its values is refused.",
       .inputs = {{"volumes", "a scan that was read with `labels`, after any steps"}},

@@ -147,12 +147,12 @@ class ReadVolumes : public Reader {
   explicit ReadVolumes(const Parameters& parameters)
       : path_(parameters.text("path")),
         options_{text_or_empty(parameters, "dataset"), optional_layout(parameters),
-                 parameters.integer("max_voxels")},
-        replace_spacing_(parameters.boolean("replace_spacing")),
+                 parameters.integer("max_voxels"), parameters.boolean("replace_spacing")},
         unit_(text_or_empty(parameters, "unit")),
         labels_(text_or_empty(parameters, "labels")),
         label_options_{.dataset = text_or_empty(parameters, "label_dataset"),
-                       .max_voxels = options_.max_voxels},
+                       .max_voxels = options_.max_voxels,
+                       .replaces_spacing = options_.replaces_spacing},
         check_affine_(parameters.boolean("check_affine")) {
     if (parameters.has("spacing")) {
       const std::vector<double> given = parameters.reals("spacing");
@@ -160,7 +160,7 @@ class ReadVolumes : public Reader {
         throw ParameterError("spacing", "spacing is [D, H, W] or one number, but has {}", given.size());
       spacing_ = {given[0], given[given.size() / 2], given.back()};
     }
-    if (replace_spacing_ && !spacing_)
+    if (options_.replaces_spacing && !spacing_)
       throw ParameterError("replace_spacing", "replace_spacing needs `spacing`");
     std::string spatial(options_.layout.letters());
     std::erase_if(spatial, [](char letter) { return letter == 'C' || letter == 'N'; });
@@ -221,7 +221,7 @@ class ReadVolumes : public Reader {
   Placement settled(const Placement& own, const std::array<Index, 3>& lengths) const {
     Placement placement = own.in_unit(unit_);
     if (!spacing_) return placement;
-    if (!replace_spacing_ && !spacings_agree(placement.stated_spacing(), *spacing_, lengths)) {
+    if (!options_.replaces_spacing && !spacings_agree(placement.stated_spacing(), *spacing_, lengths)) {
       throw UsageError(
           "it states a spacing of {}, but `spacing` is [{:.6g}]; leave that out, or set `replace_spacing: "
           "true`",
@@ -267,7 +267,6 @@ class ReadVolumes : public Reader {
   std::filesystem::path path_;
   VolumeOptions options_;
   std::optional<Spacing> spacing_;
-  bool replace_spacing_;
   std::string unit_;  // empty for each file's own
   std::filesystem::path labels_;
   VolumeOptions label_options_;

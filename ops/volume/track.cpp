@@ -2,26 +2,23 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "core/error.hpp"
 
 namespace foveal {
 namespace {
 
-// Geometry's own maps of H and W cannot follow this, but a track can. It is known by its address.
 constexpr char axes_exchanged[] = "reorient exchanged the volume's axes";
 constexpr char unrecorded[] = "a step changed its size without recording how";
 
-// The index before a step, on an axis that was `before` long and is `after` long.
-Index index_before(Index index, Index before, Index after, double scale, double offset) {
-  const bool resized = offset == 0 && scale == static_cast<double>(after) / static_cast<double>(before);
-  if (resized) return (2 * index + 1) * before / (2 * after);
-  // Any other step takes a voxel's centre to a centre or an edge, so rounding to halves is exact.
-  const Index nearest = std::llround(2 * (static_cast<double>(index) + 0.5 - offset) / scale) >> 1;
-  const bool pooled = std::abs(scale) != 1 || offset != std::floor(offset);
-  if (pooled) return std::clamp<Index>(nearest, 0, before - 1);
-  return nearest >= 0 && nearest < before ? nearest : -1;
+// Of the reasons why Geometry's own maps of H and W do not hold, those that leave a track whole.
+bool can_follow(std::string_view lost) {
+  return lost == axes_exchanged || lost == Geometry::model_output_moved;
 }
+
+// The voxel that holds a position, the later one at a tie. The slack makes up for the position's rounding.
+double voxel_at(double position) { return std::floor(position + 1e-14 * (std::abs(position) + 1e3)); }
 
 }  // namespace
 
@@ -91,7 +88,7 @@ const VolumeTrack* VolumeTrack::of(const Geometry& geometry) {
 const char* VolumeTrack::why_lost(const Sample& sample) {
   const VolumeTrack* track = of(sample.geometry);
   if (track == nullptr) return "it does not come from read_volumes";
-  if (const char* lost = sample.geometry.lost; lost != nullptr && lost != axes_exchanged) return lost;
+  if (const char* lost = sample.geometry.lost; lost != nullptr && !can_follow(lost)) return lost;
   if (track->is_broken_) return unrecorded;
   for (int axis = 0; axis < 3; ++axis) {
     if (!sample.tensor.layout.has(volume_axes[axis])) return "its layout lacks D, H or W";
@@ -171,16 +168,24 @@ Placement VolumeTrack::placement() const {
 }
 
 void VolumeTrack::find_source_indices(int axis, std::span<Index> indices) const {
-  Index length = std::ssize(indices);
-  for (Index i = 0; i < length; ++i) indices[i] = i;
-  for (std::size_t number = steps_.size(); number-- > 0;) {
-    const Step& step = steps_[number];
-    if (step.source_axis != source_axes_[axis]) continue;
-    for (Index& index : indices) {
-      if (index >= 0) index = index_before(index, step.length, length, step.scale, step.offset);
+  PooledVector<Step> own;
+  std::ranges::copy_if(steps_, std::back_inserter(own),
+                       [&](const Step& step) { return step.source_axis == source_axes_[axis]; });
+  const auto resamples = [](const Step& step) {
+    return std::abs(step.scale) != 1 || step.offset != std::floor(step.offset);
+  };
+  // Rounding at each resampling would let the map drift off its scan.
+  const Step* const rounding = std::to_address(std::ranges::find_if(own, resamples));
+  const auto source_index = [&](double position) -> Index {
+    for (const Step& step : own | std::views::reverse) {
+      const auto length = static_cast<double>(step.length);
+      position = (position - step.offset) / step.scale;
+      if (!resamples(step) && (voxel_at(position) < 0 || voxel_at(position) >= length)) return -1;
+      position = std::clamp(&step == rounding ? voxel_at(position) + 0.5 : position, 0.5, length - 0.5);
     }
-    length = step.length;
-  }
+    return static_cast<Index>(position);
+  };
+  for (Index i = 0; i < std::ssize(indices); ++i) indices[i] = source_index(static_cast<double>(i) + 0.5);
 }
 
 }  // namespace foveal

@@ -75,7 +75,7 @@ class VolumeTrack : public Track {
   int source_axis(int axis) const { return source_axes_[axis]; }
 
   /// For each index along a present axis, which is as long as `indices`: the index of the file's nearest
-  /// voxel, taken step by step, or -1 in a pad.
+  /// voxel, or -1 in a pad.
   void find_source_indices(int axis, std::span<Index> indices) const;
 
  private:

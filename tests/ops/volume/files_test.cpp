@@ -291,6 +291,14 @@ TEST_F(VolumeFiles, NeverPairAScanWithItself) {
   EXPECT_EQ(reader->companion(reader->list()[0])->filename(), "a.nii");
 }
 
+TEST_F(VolumeFiles, TakeNoYearForAModality) {
+  const std::string bytes = NiftiFile(small).bytes;
+  folder.write("maps/a.nii", bytes);
+  folder.write("scans/a_2021.nii", bytes);
+  EXPECT_THAT([&] { read_scan(folder / "scans", {{"labels", (folder / "maps").string()}}); },
+              is_refused("no label map called a_2021"));
+}
+
 TEST_F(VolumeFiles, RefuseAMapWithAnotherSpacing) {
   FOVEAL_NEEDS_COMPONENT("tiff");
   const fs::path scan = written(placed(Placement::of({2, 0.5, 0.5}, "um")), "tif");

@@ -76,6 +76,36 @@ TEST(Hdf5Files, HaveZerosForChunksThatWereNeverWritten) {
   }
 }
 
+TEST(Hdf5Files, HaveTheirAttributesUsedOrAreRefused) {
+  const TemporaryFolder folder;
+  Random random(3);
+  int files = 0;
+  const auto read = [&](const char* layout, const char* name, const std::vector<double>& numbers,
+                        const Arguments& arguments = {}) {
+    const std::filesystem::path path = folder / fmt::format("{}.h5", ++files);
+    store(path, random_tensor(random, DType::u8, {2, 4, 5, 6}), {});
+    {
+      const hdf5::Session session;
+      const Id file(H5Fopen(path.c_str(), H5F_ACC_RDWR, H5P_DEFAULT));
+      const Id dataset(H5Dopen2(file, "data", H5P_DEFAULT));
+      hdf5::write_text(dataset, "layout", layout);
+      hdf5::write_numbers(dataset, name, {numbers.size()}, numbers.data());
+    }
+    return read_scan(path, arguments)[0];
+  };
+  EXPECT_EQ(read("dhwc", "other", {1}).tensor.shape, (Dims{6, 2, 4, 5}));
+  EXPECT_THAT([&] { read("zyxc", "other", {1}); }, is_refused("attribute layout, 'zyxc'"));
+  EXPECT_EQ(read("zyxc", "other", {1}, {{"layout", "DHWC"}}).tensor.shape, (Dims{6, 2, 4, 5}));
+  EXPECT_EQ(spacing_of(read("CDHW", "spacing", {2}).geometry), (Spacing{2, 2, 2}));
+  EXPECT_EQ(spacing_of(read("WHCD", "spacing", {2, 3, 1, 4}).geometry), (Spacing{4, 3, 2}));
+  EXPECT_EQ(spacing_of(read("WHCD", "element_size_um", {2, 3}).geometry), (Spacing{0, 2, 3}));
+  const Arguments replacing{{"spacing", 7}, {"replace_spacing", true}};
+  for (const char* name : {"spacing", "element_size_um", "affine"}) {
+    EXPECT_THAT([&] { read("CDHW", name, {1, 2, 3, 4, 5}); }, is_refused(name));
+    EXPECT_EQ(spacing_of(read("CDHW", name, {1, 2, 3, 4, 5}, replacing).geometry), (Spacing{7, 7, 7}));
+  }
+}
+
 TEST(Hdf5Files, AreRefusedWithADamagedChunk) {
   const TemporaryFolder folder;
   Random random(2);

@@ -1,4 +1,7 @@
 // A volume's place in space and its label map, through chains of steps.
+#include <numeric>
+
+#include "core/api/arrays.hpp"
 #include "tests/ops/volume/volume_files.hpp"
 
 namespace foveal::test {
@@ -48,6 +51,7 @@ class VolumeSteps : public OnEveryBackend {
       case 1: return after(sample, "crop", {{"start", start}, {"size", size}});
       case 2: return after(sample, "pad", {{"pad", three(0, 3)}, {"fill", fill}});
       case 3:  // the pad marks where a filter would repeat the edge
+        if (resizes_left-- <= 0) return sample;
         return after(after(sample, "pad", {{"pad", three(1, 1)}, {"fill", fill}}), "resize",
                      {{"size", three(6, 21)}, {"interpolation", interpolation}});
       case 4:
@@ -60,6 +64,7 @@ class VolumeSteps : public OnEveryBackend {
 
   TemporaryFolder folder;
   int files = 0;
+  int resizes_left = 1000;
   Random random{7};
 };
 FOVEAL_ON_EVERY_BACKEND(VolumeSteps);
@@ -104,6 +109,7 @@ TEST_P(VolumeSteps, AMapFollowsItsScanAsNearestWould) {
     const Tensor map = round % 4 == 0 ? random_tensor(random, dtype, {2, 5, 6, 37}, "CDHW")
                                       : random_tensor(random, dtype, {7, 9, 35}, "DHW");
     Sample sample = scan_with(map);
+    resizes_left = 1;
     for (int step = 0; step < 5; ++step) sample = after_random_step(sample, "nearest", 9);
     if (round % 3 == 0) sample = after(sample, "transpose", {{"layout", map.rank() == 4 ? "HWDC" : "WDH"}});
     const Sample intensities = after(sample, "normalize", {{"mean", 3}, {"std", 2}});
@@ -111,6 +117,30 @@ TEST_P(VolumeSteps, AMapFollowsItsScanAsNearestWould) {
     ASSERT_TRUE(is_close(labels.tensor, sample.tensor)) << round;
     EXPECT_EQ(labels.tensor.layout, sample.tensor.layout);
     EXPECT_EQ(placement_of(labels).affine, placement_of(sample).affine);
+  }
+}
+
+// Each label is its own index, which the affine gives too.
+TEST_P(VolumeSteps, AMapStaysWithinHalfAVoxelOfItsScanThroughManyResamplings) {
+  std::vector<double> indices(200);
+  std::ranges::iota(indices, 0);
+  const Tensor map = tensor_of(DType::u8, {1, 1, 200}, indices, "DHW");
+  const Affine unit = scaling({1, 1, 1});
+  const auto along_w = [](Index w) { return Value::list({1, 1, w}); };
+  for (int round = 0; round < 30; ++round) {
+    Sample scan = read(NiftiFile(map, unit), map, unit)[0];
+    for (int step = 0; step < 3; ++step) {
+      const Index width = scan.tensor.extent('W');
+      if (round % 2 == 0) {
+        scan = after(scan, "avg_pool", {{"kernel", along_w(draw(random, 2, 4))}});
+      } else {
+        scan = after(scan, "resize", {{"size", along_w(draw(random, width / 3, width))}});
+      }
+      if (draw(random, 0, 2) == 0) scan = after(scan, "flip", {{"axes", "W"}});
+    }
+    const std::vector<double> labels = values_of(after(scan, "labels").tensor);
+    for (Index i = 0; i < std::ssize(labels); ++i)
+      ASSERT_NEAR(labels[i], position_of(placement_of(scan).affine, {0, 0, i})[0], 0.5 + 1e-9) << round;
   }
 }
 
@@ -206,6 +236,25 @@ TEST_P(VolumeSteps, ALargerVolumeTakesAll48Orientations) {
       EXPECT_EQ(std::memcmp(turned.tensor.data, labels.data, labels.bytes()), 0) << to;
     }
   } while (std::ranges::next_permutation(code).found);
+}
+
+TEST_P(VolumeSteps, AModelsOutputKeepsItsPlaceThroughLaterSteps) {
+  const Sample scan = scan_with(random_tensor(random, DType::u8, {7, 9, 11}, "DHW"));
+  for (int round = 0; round < 10; ++round) {
+    Sample plain = after_random_step(scan, "nearest", 0);
+    Sample output = plain;
+    output.geometry = seen_by_model(plain);
+    for (int step = 0; step < 3; ++step) {
+      const Random before = random;
+      plain = after_random_step(plain, "nearest", 0);
+      random = before;
+      output = after_random_step(output, "nearest", 0);
+    }
+    const auto written = [&](const char* name, const Sample& sample) {
+      return placement_of(read_scan(write_volume(folder / (name + std::to_string(round)), sample))[0]).affine;
+    };
+    EXPECT_EQ(written("output", output), written("plain", plain)) << round;
+  }
 }
 
 // As a model might.
