@@ -13,6 +13,7 @@ batch_size: 8
 steps:
   - op: read_images
     path: ${input}
+    dtype: u8
   - op: letterbox
     size: ${size}
   - op: to_tensor

@@ -17,6 +17,7 @@ batch_size: 8
 steps:
   - op: read_images
     path: ${input}
+    dtype: u8
     out: photo
   - op: letterbox
     size: ${size}

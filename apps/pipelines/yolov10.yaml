@@ -1,13 +1,12 @@
 # YOLOv10, or another export that ends in rows of corners, score and class, as Ultralytics' predictor runs it.
 #   foveal run yolov10.yaml model=yolov10n.onnx input=FOLDER output=FOLDER
-# For classes of your own, add: classes=3 names=FILE ids=class
+# For classes of your own, add: names=FILE ids=class
 version: 1
 vars:
   model: yolov10n.onnx
   input: photos
   output: detections
   size: 640
-  classes: 80
   names: ${pipeline_dir}/coco.names
   ids: coco
   image_id: stem
@@ -16,6 +15,7 @@ batch_size: 8
 steps:
   - op: read_images
     path: ${input}
+    dtype: u8
     out: photo
   - op: letterbox
     size: ${size}
@@ -24,7 +24,6 @@ steps:
     model: ${model}
   - op: yolo_decode
     format: end2end
-    class_num: ${classes}
   - op: nms
     score_threshold: ${score}
     iou_threshold: 1  # removes nothing

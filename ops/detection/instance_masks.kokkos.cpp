@@ -5,6 +5,7 @@
 #include "backends/gpu_loops.hpp"
 #include "core/error.hpp"
 #include "core/registry.hpp"
+#include "ops/detection/class_count.hpp"
 #include "ops/detection/detections.hpp"
 #include "ops/detection/element.hpp"
 
@@ -94,6 +95,7 @@ class InstanceMasks : public Op {
  public:
   explicit InstanceMasks(const Parameters& parameters)
       : has_format_(parameters.has("format")),
+        is_end2end_(has_format_ && parameters.text("format") == "end2end"),
         entry_axis_(!has_format_ || parameters.text("format") == "v8" ? 2 : 1) {
     if (!has_gemm()) {
       throw UsageError(
@@ -123,6 +125,13 @@ class InstanceMasks : public Op {
       throw refuse("an entry needs a channel for each prototype");
     if (!has_format_ && channels > predictions.shape[entry_axis_]) {
       throw refuse("without `format` it takes v8's [N, channels, entries], with more entries than channels");
+    }
+    if (const Index classes = class_count_of(inputs[0].geometry);
+        !is_end2end_ && 4 + classes + prototypes.shape[1] > channels && classes > 0) {
+      throw refuse(
+          fmt::format("the detections are of {} classes, which leaves no channels for the coefficients; give "
+                      "yolo_decode `mask_count: {}`",
+                      classes, prototypes.shape[1]));
     }
     const Dims shape{images, capacity, prototypes.shape[2], prototypes.shape[3]};
     outputs[0].tensor = Tensor::describe(DType::f32, shape);
@@ -191,6 +200,7 @@ class InstanceMasks : public Op {
   }
 
   bool has_format_;
+  bool is_end2end_;
   int entry_axis_;  // of the predictions; the other of 1 and 2 runs over channels
 };
 

@@ -107,6 +107,12 @@ CommonFile DetectionText::common_file(const std::filesystem::path& path) const {
 
 void DetectionText::check_classes(const Sample& detections) const {
   const Index classes = class_count_of(detections.geometry);
+  if (classes > 0 && std::ssize(quoted_names_) > classes) {
+    throw UsageError(
+        "the model has {} classes, but class_names has {}; they are another model's, or start with a "
+        "background",
+        classes, quoted_names_.size());
+  }
   if (listed_classes() == 0 || listed_classes() >= classes) return;
   throw UsageError("the model has {} classes, but {} covers only {}; give it an entry for each", classes,
                    list_name(), listed_classes());

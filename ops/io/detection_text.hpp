@@ -20,7 +20,8 @@ class DetectionText {
 
   CommonFile common_file(const std::filesystem::path& path) const;
 
-  /// Throws UsageError if the model is known to have a class without a name or id. It sees no data.
+  /// Throws UsageError if the model is known to have a class without a name or id, or fewer classes than
+  /// names. It sees no data.
   void check_classes(const Sample& detections) const;
 
   /// `masks` may be null. Throws std::runtime_error for a class that has no name or id.

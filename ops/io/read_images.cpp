@@ -1,4 +1,6 @@
 // read_images: JPEG, PNG and TIFF files as upright HWC images.
+#include <algorithm>
+
 #include "core/error.hpp"
 #include "core/registry.hpp"
 #include "ops/io/codecs.hpp"
@@ -36,6 +38,11 @@ Schema schema() {
             .help = "the channels to give",
             .fallback = "rgb",
             .words = {"rgb", "bgr", "gray", "unchanged"}},
+           {.name = "dtype",
+            .kind = Kind::word,
+            .help = "u8 scales 16-bit files to 8 bits, and refuses those of any other dtype",
+            .fallback = "unchanged",
+            .words = {"unchanged", "u8"}},
            {.name = "exif",
             .kind = Kind::boolean,
             .help = "turn each image upright, as its EXIF orientation says",
@@ -61,6 +68,18 @@ Schema schema() {
             .least = 0}})};
 }
 
+// `image` is dense.
+Tensor in_8_bits(const Tensor& image, Context& context) {
+  if (image.dtype != DType::u16) {
+    throw UsageError("it holds {}, whose range is not known; leave `dtype` out, and `cast` it with a `scale`",
+                     name_of(image.dtype));
+  }
+  const Tensor result = Tensor::allocate(context, Memory::host, DType::u8, image.shape, image.layout);
+  std::ranges::transform(std::span(image.as<std::uint16_t>(), image.size()), result.as<std::uint8_t>(),
+                         [](unsigned value) { return static_cast<std::uint8_t>((value + 128) / 257); });
+  return result;
+}
+
 class ReadImages : public Reader, public JobReader {
  public:
   explicit ReadImages(const Parameters& parameters)
@@ -69,6 +88,7 @@ class ReadImages : public Reader, public JobReader {
                  .exif = parameters.boolean("exif"),
                  .strict = parameters.boolean("strict"),
                  .max_pixels = parameters.integer("max_pixels")},
+        gives_u8_(parameters.text("dtype") == "u8"),
         choice_{.level = parameters.integer("level")},
         jpeg_(parameters, options_) {
     if (parameters.has("page")) choice_.page = parameters.integer("page");
@@ -82,6 +102,28 @@ class ReadImages : public Reader, public JobReader {
   }
 
   std::vector<Sample> read_for_job(const Source& source, Context& context, Reading& reading) const override {
+    std::vector<Sample> samples = decode(source, context, reading);
+    if (gives_u8_ && samples[0].tensor.dtype != DType::u8)
+      samples[0].tensor = in_8_bits(samples[0].tensor, context);
+    samples[0].geometry.is_bgr = options_.color == ReadColor::bgr;
+    return samples;
+  }
+
+  std::vector<std::vector<Tensor>> examples() const override {
+    return examples_of({DType::u8, DType::u16, DType::f32});
+  }
+
+  std::vector<std::vector<Tensor>> examples_among(const Sources& sources) const override {
+    for (std::size_t place = 0; place < sources.size(); ++place) {
+      const std::filesystem::path name = sources.name(place);
+      if (!has_extension(name, jpeg_extensions) && !has_extension(name, std::span(image_extensions).first(1)))
+        return examples();
+    }
+    return examples_of({DType::u8, DType::u16});
+  }
+
+ private:
+  std::vector<Sample> decode(const Source& source, Context& context, Reading& reading) const {
     InputFile file(source);
     const Index size = file.remaining();
     if (size == 0) throw InputError("the file is empty");
@@ -103,26 +145,13 @@ class ReadImages : public Reader, public JobReader {
         dense_on_this_thread(context, upright_view(stored.pixels, exif_orientation(stored.exif))), context);
   }
 
-  std::vector<std::vector<Tensor>> examples() const override {
-    return examples_of({DType::u8, DType::u16, DType::f32});
-  }
-
-  std::vector<std::vector<Tensor>> examples_among(const Sources& sources) const override {
-    for (std::size_t place = 0; place < sources.size(); ++place) {
-      const std::filesystem::path name = sources.name(place);
-      if (!has_extension(name, jpeg_extensions) && !has_extension(name, std::span(image_extensions).first(1)))
-        return examples();
-    }
-    return examples_of({DType::u8, DType::u16});
-  }
-
- private:
   std::vector<std::vector<Tensor>> examples_of(std::initializer_list<DType> dtypes) const {
     std::vector<std::vector<Tensor>> examples;
     for (Index channels = 1; channels <= 4; ++channels) {
       const Index fixed = options_.color == ReadColor::gray ? 1 : 3;
       if (options_.color != ReadColor::unchanged && channels != fixed) continue;
       for (const DType dtype : dtypes) {
+        if (gives_u8_ && dtype != DType::u8) continue;
         for (const Dims& shape : {Dims{480, 640, channels}, Dims{4001, 3001, channels}}) {
           examples.push_back(
               {Tensor::describe(dtype, shape, Layout("HWC")), Tensor::describe(DType::i32, {2})});
@@ -133,14 +162,18 @@ class ReadImages : public Reader, public JobReader {
   }
 
   Tensor read_tiff(const Source& source, Context& context, const Reading& reading) const {
-    if (!reading.may_leave_unread) return tiff_component().read_image(source, choice_, options_, context);
-    return unread_image([source, choice = choice_, options = options_] {
-      return tiff_component().open_image(source, choice, options);
-    });
+    if (reading.may_leave_unread) {
+      Tensor unread = unread_image([source, choice = choice_, options = options_] {
+        return tiff_component().open_image(source, choice, options);
+      });
+      if (!gives_u8_ || unread.dtype == DType::u8) return unread;
+    }
+    return tiff_component().read_image(source, choice_, options_, context);
   }
 
   std::filesystem::path path_;
   DecodeOptions options_;
+  bool gives_u8_;
   TiffChoice choice_;
   JpegReader jpeg_;
 };

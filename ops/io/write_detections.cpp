@@ -22,7 +22,7 @@ constexpr const char* details = R"(| `format` | `path` | holds |
 | `csv` | a file | a row a detection: the input's relative path, corners, score and class |
 | `jsonl` | a file | a line an input, empty and failed ones too |
 
-Boxes and masks are always in the pixels of the upright source image, and inputs in the order of their names.
+Boxes and masks are always in the pixels of the source image, upright unless `exif` was false, and inputs in the order of their names.
 [results.md](results.md) shows each format.)";
 
 Schema schema() {

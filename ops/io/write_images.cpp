@@ -23,12 +23,12 @@ Schema schema() {
           "keeps it, and any other gets `.png`. With `format`, the extension is `.png`, `.jpg` or `.tif`.\n\n"
           "PNG takes u8 and u16 with 1 to 4 channels (grey, grey and alpha, RGB, RGBA), and is compressed "
           "for speed. JPEG takes u8 with 1 or 3 channels, and is baseline with 4:2:0 chroma. TIFF takes any "
-          "dtype but bf16 and any number of channels, and is uncompressed. A tensor does not record the "
-          "order of its channels, so after `read_images` or `color` has given BGR, "
+          "dtype but bf16 and any number of channels, and is uncompressed. It writes the channels as they "
+          "come, so after `read_images` or `color` has given BGR, "
           "set `color: bgr` here too, or the file has red and blue exchanged. No EXIF data or colour profile "
           "is "
           "written.",
-      .inputs = {{"images", "HWC, CHW or HW"}},
+      .inputs = {{"images", "HWC, CHW or HW, with or without an N of 1"}},
       .parameters = {OutputFolder::parameter(),
                      {.name = "format",
                       .kind = Kind::word,
@@ -49,9 +49,13 @@ Schema schema() {
 
 void check_image(const Tensor& image) {
   const Layout& layout = image.layout;
-  if (layout.empty()) throw UsageError("an image needs a layout: give the reader `layout: HWC`, CHW or HW");
-  if (!layout.has('H') || !layout.has('W') || layout.has('N') || layout.has('D')) {
-    throw UsageError("an image has the layout HWC, CHW or HW, not {}; write_npy takes any", layout.letters());
+  if (layout.empty())
+    throw UsageError(
+        "an image needs a layout: give read_npy `layout: HWC`, CHW or HW, or onnx `layout: NCHW` or NHW");
+  if (!layout.has('H') || !layout.has('W') || image.extent('N') != 1 || layout.has('D')) {
+    throw UsageError(
+        "an image has the layout HWC, CHW or HW, and any N is 1, but it is {}; write_npy takes any",
+        to_string(image));
   }
 }
 

@@ -28,7 +28,7 @@ Geometry geometry_of(Inputs inputs) {
   }
   for (std::size_t port = 0; port < inputs.size(); ++port) {
     if (is_resized_picture(inputs[port]))
-      geometry.lost = "one model changed the size of the image that the next saw";
+      geometry.lost = "the image changed its size between the input of one model and that of the next";
     if (inputs[port].tensor.size() == 2 && inputs.size() > 1)
       geometry.lost = "the model was given a size, to which it may have scaled them";
   }

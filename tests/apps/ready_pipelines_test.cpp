@@ -54,6 +54,18 @@ TEST(ReadyPipelines, PutEachFamilysBoxInTheSourceImage) {
   }
 }
 
+TEST(ReadyPipelines, DropNoDetectionOfAClassThatTheyCannotName) {
+  const TemporaryFolder folder;
+  Random random(1);
+  folder.write("photos/a.png", png_bytes(random_tensor(random, DType::u8, {32, 64, 3}, "HWC"), 8, 2));
+  folder.write("m.onnx", constant_model({1, 5, 6}, {8, 2, 12, 15, 1, 200}));
+  const Outcome outcome = run_foveal(
+      folder, {"run", FOVEAL_SOURCE_DIR "/apps/pipelines/yolov10.yaml", "model=m.onnx", "size=32"});
+  if (outcome.err.contains("built without ONNX Runtime")) GTEST_SKIP() << outcome.err;
+  EXPECT_EQ(outcome.exit, 1);
+  EXPECT_THAT(outcome.err, testing::HasSubstr("class 200"));
+}
+
 TEST(ReadyPipelines, DetectInEachTileOfAnImageOfAnySize) {
   const TemporaryFolder folder;
   Random random(1);

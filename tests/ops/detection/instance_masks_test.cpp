@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/gemm.hpp"
+#include "ops/detection/class_count.hpp"
 #include "ops/detection/run_lengths.hpp"
 #include "tests/ops/io/steps.hpp"
 #include "tests/support/detections.hpp"
@@ -98,17 +99,19 @@ TEST_P(InstanceMasks, RunOnAThreadOfTheCallers) {
 }
 
 TEST_P(InstanceMasks, RefuseInputsThatDoNotBelongTogether) {
-  const auto infer = [](Index capacity, const Dims& predictions, const Dims& prototypes) {
+  const auto infer = [](Index capacity, const Dims& predictions, const Dims& prototypes, Index classes = 80) {
     std::size_t outputs = 0;
-    const Batches inputs{{{describe_counted(1, capacity, detection_width)}},
-                         {{Tensor::describe(DType::f32, predictions)}},
-                         {{Tensor::describe(DType::f32, prototypes)}}};
+    Batches inputs{{{describe_counted(1, capacity, detection_width)}},
+                   {{Tensor::describe(DType::f32, predictions)}},
+                   {{Tensor::describe(DType::f32, prototypes)}}};
+    note_class_count(inputs[0][0].geometry, classes);
     return infer_outputs(*make_op("instance_masks", {}, 3, outputs), inputs, 1)[0][0].tensor.shape;
   };
   EXPECT_EQ(infer(300, {1, 116, 8400}, {1, 32, 160, 160}), (Dims{1, 300, 160, 160}));
   EXPECT_THAT([&] { infer(300, {1, 25200, 117}, {1, 32, 160, 160}); }, is_refused("without `format`"));
   EXPECT_THAT([&] { infer(300, {1, 32, 160, 160}, {1, 116, 8400}); }, is_refused("3 axes"));
   EXPECT_THAT([&] { infer(300, {1, 16, 8400}, {1, 32, 160, 160}); }, is_refused("a channel for each"));
+  EXPECT_THAT([&] { infer(300, {1, 116, 8400}, {1, 32, 160, 160}, 112); }, is_refused("`mask_count: 32`"));
   EXPECT_THAT([&] { infer(30000, {1, 116, 8400}, {1, 32, 160, 160}); }, is_refused("lower max_detections"));
 }
 

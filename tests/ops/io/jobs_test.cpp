@@ -70,6 +70,41 @@ TEST_P(FileJobs, RefuseAStepThatFitsNoImageBeforeListing) {
               is_refused("twice"));
 }
 
+TEST_P(FileJobs, ConvertColoursFromTheOrderThatTheyHave) {
+  folder.write("in/a.png", png_bytes(tensor_of(DType::u8, {1, 1, 3}, {255, 0, 0}), 8, 2));
+  int runs = 0;
+  const auto converted = [&](const char* read_as, std::vector<StepDescription> steps) {
+    const std::string name = std::to_string(++runs);
+    steps.insert(steps.begin(), step("read_images", "in", {{"color", read_as}}));
+    steps.push_back(step("write_npy", "out/" + name));
+    run(steps);
+    return values_of(output(name + "/a.npy"));
+  };
+  const auto to = [](const char* space) { return StepDescription{"color", {{"to", space}}}; };
+  EXPECT_THAT(converted("bgr", {to("gray")}), testing::ElementsAre(76));
+  EXPECT_THAT(converted("bgr", {to("rgb")}), testing::ElementsAre(255, 0, 0));
+  EXPECT_THAT(converted("rgb", {to("bgr"), to("gray")}), testing::ElementsAre(76));
+  EXPECT_THAT(converted("bgr", {{"flip", {{"axes", "C"}}}, to("gray")}), testing::ElementsAre(76));
+  EXPECT_THAT(converted("bgr", {{"color", {{"from", "rgb"}, {"to", "gray"}}}}), testing::ElementsAre(29));
+}
+
+TEST_P(FileJobs, ReadSixteenBitsAsEightWhenAsked) {
+  folder.write("in/a.png", png_bytes(tensor_of(DType::u16, {1, 4, 1}, {128, 129, 29298, 65535}), 16, 0));
+  run({step("read_images", "in", {{"color", "gray"}, {"dtype", "u8"}}), step("write_npy", "out")});
+  EXPECT_TRUE(is_close(output("a.npy"), tensor_of(DType::u8, {1, 4, 1}, {0, 1, 114, 255})));
+}
+
+TEST_P(FileJobs, WriteAPictureThatHasAnAxisForItsBatchOfOne) {
+  write_npy_file(folder / "one/a.npy", tensor_of(DType::u8, {1, 3, 1, 2}, {1, 2, 3, 4, 5, 6}));
+  write_npy_file(folder / "two/a.npy", tensor_of(DType::u8, {2, 3, 1, 1}, {1, 2, 3, 4, 5, 6}));
+  const auto convert = [&](const std::string& name) {
+    run({step("read_npy", name, {{"layout", "NCHW"}}), step("write_images", "out/" + name)});
+  };
+  convert("one");
+  EXPECT_THAT(values_of(read_image(folder / "out/one/a.png")), testing::ElementsAre(1, 3, 5, 2, 4, 6));
+  EXPECT_THAT([&] { convert("two"); }, is_refused("any N is 1"));
+}
+
 TEST_P(FileJobs, GiveArraysTheLayoutAskedFor) {
   const Tensor image = random_tensor(random, DType::u8, {4, 5, 3});
   write_npy_file(folder / "in/x/a.NPY", image);

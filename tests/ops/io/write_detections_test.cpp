@@ -352,6 +352,13 @@ TEST_P(DetectionJobs, RefuseTooFewNamesOrIdsBeforeAnyWork) {
   }
 }
 
+TEST_P(DetectionJobs, RefuseMoreNamesThanClasses) {
+  add_input("a.npy", 1);
+  PipelineDescription pipeline = job({writer("coco")});
+  pipeline.steps.back().arguments.push_back({"class_names", Value::list({"background", "cat", "dog"})});
+  EXPECT_THAT([&] { run(pipeline); }, is_refused("has 2 classes, but class_names has 3"));
+}
+
 TEST_P(DetectionJobs, NeverLoseAFile) {
   add_input("a.npy", 1);
   folder.write("in/b.npy", "damaged");

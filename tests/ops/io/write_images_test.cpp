@@ -87,7 +87,7 @@ TEST_F(WriteImages, TakesTheInputsFormatUnlessGivenOne) {
 TEST_F(WriteImages, RefusesWhatTheFormatCannotHold) {
   EXPECT_THAT([&] { write(blank(DType::f32, {2, 2, 3}), "a.png"); }, is_refused("`cast`"));
   EXPECT_THAT([&] { write(blank(DType::u8, {2, 2, 3}, ""), "a.png"); }, is_refused("layout"));
-  EXPECT_THAT([&] { write(blank(DType::u8, {2, 2, 2}, "NHW"), "a.png"); }, is_refused("not NHW"));
+  EXPECT_THAT([&] { write(blank(DType::u8, {2, 2, 2}, "NHW"), "a.png"); }, is_refused("it is u8 NHW 2x2x2"));
   EXPECT_THAT([&] { write(blank(DType::u8, {2, 2, 5}), "a.png"); }, is_refused("1 to 4 channels"));
   EXPECT_THAT([&] { write(blank(DType::u8, {0, 2, 3}), "a.png"); }, is_refused("no pixels"));
   EXPECT_THAT([&] { write(blank(DType::u16, {2, 2, 3}), "a.jpg"); }, is_refused("format: png"));
