@@ -15,7 +15,7 @@ struct Account {
 // Adds `pool`, if there is one, and gives all that live.
 std::vector<std::shared_ptr<Pool>> all_pools(const std::shared_ptr<Pool>& pool = {}) {
   static std::mutex mutex;
-  static std::vector<std::weak_ptr<Pool>> known;
+  static auto& known = *new std::vector<std::weak_ptr<Pool>>();
   const std::lock_guard lock(mutex);
   known.push_back(pool);
   std::vector<std::shared_ptr<Pool>> alive;

@@ -1,5 +1,6 @@
 #include "backends/context.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -60,6 +61,9 @@ int concurrency_of(Backend backend) {
                                     : static_cast<int>(device_space().concurrency());
 }
 
+// A child has none of its parent's threads, and OpenMP would wait for them for ever.
+bool is_forked = false;
+
 // The host's team belongs to one thread: before Kokkos 4 to the one that started Kokkos, and since then to
 // the first that asks.
 bool owns_team() {
@@ -67,7 +71,8 @@ bool owns_team() {
   if (!Kokkos::OpenMP::impl_is_initialized()) return false;  // a thread's own flag
 #endif
   static const std::thread::id owner = std::this_thread::get_id();
-  return owner == std::this_thread::get_id();
+  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+  return owner == std::this_thread::get_id() && !is_forked;
 }
 
 // Within the program's own parallel region, Kokkos 4 would wait for its own lock.
@@ -135,8 +140,8 @@ Region::~Region() {
 
 Context::Context(Backend backend)
     : backend_(backend), concurrency_(concurrency_of(backend)), queue_(std::make_unique<Queue>()) {
-  static const auto plain_pool = make_pool<Kokkos::HostSpace>("host");
-  static const auto pinned_pool = make_pool<PinnedMemory>("pinned host");
+  static const auto& plain_pool = *new std::shared_ptr<Pool>(make_pool<Kokkos::HostSpace>("host"));
+  static const auto& pinned_pool = *new std::shared_ptr<Pool>(make_pool<PinnedMemory>("pinned host"));
   host_pool_ = is_gpu() ? pinned_pool : plain_pool;
   if (is_gpu()) device_pool_ = make_pool<DeviceMemory>("GPU");
   may_start_host_team();
@@ -151,9 +156,10 @@ Context& Context::of(Backend backend) {
                                 " backend; it has " + names);
   }
   start_runtime();
-  static Context serial(Backend::serial);
-  static Context openmp(Backend::openmp);
-  static Context device(device_backend);
+  // These, and all that they rest on, are never destroyed: a program's own static destructors may still call.
+  static Context& serial = *new Context(Backend::serial);
+  static Context& openmp = *new Context(Backend::openmp);
+  static Context& device = *new Context(device_backend);
   if (foveal::is_gpu(backend)) return device;
   return backend == Backend::serial ? serial : openmp;
 }

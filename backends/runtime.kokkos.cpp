@@ -23,7 +23,7 @@ struct Spaces {
 };
 
 std::optional<Spaces>& cached_spaces() {
-  static std::optional<Spaces> spaces;
+  static auto& spaces = *new std::optional<Spaces>();
   return spaces;
 }
 
@@ -86,13 +86,12 @@ std::optional<DeviceInfo> describe_device() { return std::nullopt; }
 #endif
 
 RuntimeInfo start() {
-  auto& spaces = cached_spaces();  // made before the exit handler, so that it outlives the handler
   if (!Kokkos::is_initialized()) {
     const int gpus = require_gpus();
     initialize_kokkos(host_threads(), granted_gpu(gpus).value_or(-1));
     std::atexit([] { Kokkos::finalize(); });
   }
-  spaces = Spaces{};
+  cached_spaces() = Spaces{};
   Kokkos::push_finalize_hook([] { cached_spaces().reset(); });
 
   constexpr int version = KOKKOS_VERSION;
@@ -118,18 +117,18 @@ std::optional<Backend> parse_backend(std::string_view name) {
 }
 
 const std::vector<Backend>& built_backends() {
-  static const std::vector<Backend> backends = [] {
+  static const auto& backends = *new std::vector<Backend>([] {
     std::vector<Backend> list;
     if (has_openmp) list.push_back(Backend::openmp);
     list.push_back(Backend::serial);
     list.insert(device_is_real ? list.begin() : list.end(), device_backend);
     return list;
-  }();
+  }());
   return backends;
 }
 
 const RuntimeInfo& runtime_info() {
-  static const RuntimeInfo info = start();
+  static const RuntimeInfo& info = *new RuntimeInfo(start());
   return info;
 }
 

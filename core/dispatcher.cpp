@@ -10,6 +10,7 @@
 #include "backends/tuning.hpp"
 #include "core/error.hpp"
 #include "core/prepared.hpp"
+#include "core/reach.hpp"
 #include "core/suggest.hpp"
 #include "core/variant.hpp"
 
@@ -18,7 +19,7 @@ namespace {
 
 // A compiler clears a new sample with a string instruction, whose start alone takes longer than this copy.
 Sample& add_blank(Batch& batch) {
-  static Sample blank;
+  static const Sample& blank = *new Sample();
   return batch.emplace_back(blank);
 }
 
@@ -36,14 +37,21 @@ void check_inputs(std::span<const Batch> inputs) {
   }
 }
 
-// A model or a plugin's op may change a sample's size and not say how. A scale of NaN tells its track so.
+// A model or a plugin's op may change a sample's size and not say how. A model's boxes stay in the frame of
+// what it saw. A scale of NaN tells a track of the change.
 void note_unrecorded_step(const Sample& input, Sample& output) {
-  std::shared_ptr<const Track>& track = output.geometry.track;
-  if (!track || track != input.geometry.track) return;
+  Geometry& geometry = output.geometry;
+  if (geometry.steps != input.geometry.steps) return;
+  const bool has_same_track = geometry.track && geometry.track == input.geometry.track;
   for (const char letter : {'D', 'H', 'W'}) {
     const Index length = input.tensor.extent(letter);
-    if (output.tensor.extent(letter) != length)
-      track = track->after(letter, length, std::numeric_limits<double>::quiet_NaN(), 0);
+    if (output.tensor.extent(letter) == length) continue;
+    if (has_same_track)
+      geometry.track = geometry.track->after(letter, length, std::numeric_limits<double>::quiet_NaN(), 0);
+    const bool is_image =
+        letter != 'D' && input.tensor.layout.has(letter) && output.tensor.layout.has(letter);
+    if (is_image && geometry.lost == nullptr && geometry.y.model_length == 0)
+      geometry.lost = Geometry::unrecorded;
   }
 }
 
@@ -53,21 +61,9 @@ bool is_ready(const Op& op, const Context& context, const Batch& batch) {
   });
 }
 
-// The addresses from a tensor's lowest byte to just past its highest.
-std::pair<std::intptr_t, std::intptr_t> reach(const Tensor& tensor) {
-  auto low = reinterpret_cast<std::intptr_t>(tensor.data);
-  auto high = low + size_of(tensor.dtype);
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const Index span = (tensor.shape[axis] - 1) * tensor.strides[axis] * size_of(tensor.dtype);
-    (span < 0 ? low : high) += span;
-  }
-  return {low, high};
-}
-
-bool overlap(const Tensor& a, const Tensor& b) {
-  const auto [a_low, a_high] = reach(a);
-  const auto [b_low, b_high] = reach(b);
-  return a_low < b_high && b_low < a_high && a.size() > 0 && b.size() > 0;
+void require_data(const Tensor& tensor, const char* what) {
+  if (tensor.data == nullptr && tensor.size() > 0)
+    throw UsageError("{} describes {}, but has no memory", what, to_string(tensor));
 }
 
 void check_given_output(const Op& op, const Context& context, Inputs inputs, const Tensor& given,
@@ -76,6 +72,7 @@ void check_given_output(const Op& op, const Context& context, Inputs inputs, con
     throw UsageError("the result is {}, but the output given for it is {}", to_string(wanted),
                      to_string(given));
   }
+  require_data(given, "an output");
   if (given.memory != context.memory())
     throw UsageError("an output must be in the memory of the {} backend", name_of(context.backend()));
   if (!given.is_dense()) {
@@ -242,6 +239,9 @@ void run_op(const Op& op, Context& context, std::span<const Batch> inputs, std::
 void run_inferred(const Op& op, Context& context, std::span<const Batch> inputs, std::span<Batch> results,
                   std::span<const Batch> outputs,
                   FunctionRef<std::span<const Batch>, std::span<const Batch>> run) {
+  for (const Batch& batch : inputs) {
+    for (const Sample& sample : batch) require_data(sample.tensor, "an input");
+  }
   Batches moved;
   if (!std::ranges::all_of(inputs, [&](const Batch& batch) { return is_ready(op, context, batch); })) {
     for (const Batch& batch : inputs) {

@@ -39,11 +39,14 @@ class Track : public std::enable_shared_from_this<Track> {
 struct Geometry {
   AxisMap y;
   AxisMap x;
-  bool only_resized = true;               // no crop, pad or flip
-  bool is_bgr = false;                    // a reader or a step has given its three channels in that order
-  const char* lost = nullptr;             // why the maps do not hold, as a clause for a message
+  bool only_resized = true;    // no crop, pad or flip
+  bool is_bgr = false;         // a reader or a step has given its three channels in that order
+  std::uint16_t steps = 0;     // counts those recorded, so that an op which records none is noticed
+  const char* lost = nullptr;  // why the maps do not hold, as a clause for a message
   std::optional<BoxFormat> box_format{};  // where the sample is known to hold boxes
   std::shared_ptr<const Track> track{};
+
+  static constexpr const char* unrecorded = "a step changed its size without recording how";
 
   /// The maps are for boxes, which such a step does not move. A track still follows it.
   static constexpr const char* model_output_moved =
@@ -52,6 +55,7 @@ struct Geometry {
   /// Records a step that takes positions along the axis `letter`, now `length` long, to position * scale +
   /// offset.
   void add_step(char letter, Index length, double scale, double offset) {
+    ++steps;
     if (track) track = track->after(letter, length, scale, offset);
     if (letter != 'H' && letter != 'W') return;
     AxisMap& map = letter == 'H' ? y : x;
@@ -75,6 +79,7 @@ struct Geometry {
             {.source_length = x.source_length},
             true,
             is_bgr,
+            steps,
             lost,
             box_format,
             track};

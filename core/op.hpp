@@ -40,6 +40,9 @@ class Op {
   /// Whether it takes counted rows (core/counted_rows.hpp). Other ops never see them.
   virtual bool reads_counted() const { return false; }
 
+  /// Whether a result depends on its sample's name, as a random draw does.
+  virtual bool reads_names() const { return false; }
+
   /// Its ports, where they depend on its parameters in a way that no schema can say, as a model's do.
   virtual const Ports* own_ports() const { return nullptr; }
 

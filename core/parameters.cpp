@@ -27,15 +27,25 @@ Parameters::Parameters(const Schema& schema, std::span<const Argument> arguments
   }
 }
 
-const Value& Parameters::operator[](std::string_view name) const { return values_.at(position(name)); }
+const Value& Parameters::operator[](std::string_view name) const {
+  const std::size_t i = position(name);
+  if (i == values_.size()) refuse_to_read(name, "which its schema lacks");
+  return values_[i];
+}
+
+void Parameters::refuse_to_read(std::string_view name, std::string_view how) const {
+  throw std::runtime_error(
+      fmt::format("the op {} has a fault: it reads the parameter {}, {}", schema_->name, name, how));
+}
 
 std::size_t Parameters::position(std::string_view name) const {
   return std::ranges::find(schema_->parameters, name, &Parameter::name) - schema_->parameters.begin();
 }
 
 std::size_t Parameters::word_index(std::string_view name) const {
-  const auto& words = schema_->parameters.at(position(name)).words;
-  return std::ranges::find(words, text(name)) - words.begin();
+  const std::string& word = text(name);
+  const auto& words = schema_->parameters[position(name)].words;
+  return std::ranges::find(words, word) - words.begin();
 }
 
 }  // namespace foveal

@@ -16,7 +16,8 @@ struct Argument {
 
 using Arguments = std::vector<Argument>;
 
-/// Asking for a name that the schema lacks, or for the wrong type, is a bug in the op and throws.
+/// Asking for a name that the schema lacks, or for the wrong type, is a bug in the op, and throws
+/// std::runtime_error.
 class Parameters {
  public:
   /// Converts, checks and fills in defaults. Throws ParameterError. The schema must outlive this.
@@ -28,11 +29,11 @@ class Parameters {
   const Value& operator[](std::string_view name) const;
 
   bool has(std::string_view name) const { return !(*this)[name].empty(); }
-  bool boolean(std::string_view name) const { return (*this)[name].as<bool>(); }
-  Index integer(std::string_view name) const { return (*this)[name].as<Index>(); }
-  double real(std::string_view name) const { return (*this)[name].as<double>(); }
-  const std::string& text(std::string_view name) const { return (*this)[name].as<std::string>(); }
-  const Value::List& list(std::string_view name) const { return (*this)[name].as<Value::List>(); }
+  bool boolean(std::string_view name) const { return held<bool>((*this)[name], name); }
+  Index integer(std::string_view name) const { return held<Index>((*this)[name], name); }
+  double real(std::string_view name) const { return held<double>((*this)[name], name); }
+  const std::string& text(std::string_view name) const { return held<std::string>((*this)[name], name); }
+  const Value::List& list(std::string_view name) const { return held<Value::List>((*this)[name], name); }
 
   /// A list's entries; none if it is absent.
   std::vector<Index> integers(std::string_view name) const { return entries<Index>(name); }
@@ -46,10 +47,20 @@ class Parameters {
 
  private:
   template <class T>
+  const T& held(const Value& value, std::string_view name) const {
+    if (!value.is<T>())
+      refuse_to_read(name, value.empty() ? "which has no value; see `has`"
+                                         : "as another kind or nesting than its schema's");
+    return value.as<T>();
+  }
+
+  [[noreturn]] void refuse_to_read(std::string_view name, std::string_view how) const;
+
+  template <class T>
   std::vector<T> entries(std::string_view name) const {
     std::vector<T> result;
     if (!has(name)) return result;
-    for (const Value& item : list(name)) result.push_back(item.as<T>());
+    for (const Value& item : list(name)) result.push_back(held<T>(item, name));
     return result;
   }
 

@@ -240,13 +240,20 @@ void check(const Workload& work, const Batches& outputs, BenchResult& result) {
   }
 }
 
-void save(const std::filesystem::path& folder, std::string_view kind, std::span<const Batch> batches) {
+void save(const BenchCase& options, std::string_view kind, std::span<const Batch> batches) {
+  const std::filesystem::path folder = options.save.value_or("");
   std::filesystem::create_directories(folder);
   for (std::size_t port = 0; port < batches.size(); ++port) {
     const Batch& batch = batches[port];
     for (std::size_t i = 0; i < batch.size(); ++i) {
       const std::string sample = batch.size() == 1 ? "" : fmt::format("_{:06}", i);
-      write_npy_file(folder / fmt::format("{}{}{}.npy", kind, port, sample), batch[i].tensor);
+      const std::filesystem::path file = folder / fmt::format("{}{}{}.npy", kind, port, sample);
+      std::error_code absent;
+      if (std::ranges::any_of(options.files, [&](const std::string& input) {
+            return std::filesystem::equivalent(file, input, absent);
+          }))
+        throw UsageError("--save would replace the input {}; choose another folder", file.string());
+      write_npy_file(file, batch[i].tensor);
     }
   }
 }
@@ -304,8 +311,8 @@ BenchResult measure(const BenchCase& given) {
     const Batches outputs = moved(context, Memory::host, work.outputs);
     if (options.check) check(work, outputs, result);
     if (options.save) {
-      save(*options.save, "input", used_inputs);
-      save(*options.save, "output", outputs);
+      save(options, "input", used_inputs);
+      save(options, "output", outputs);
     }
   }
   result.copy_bytes_per_second = options.copy_bandwidth ? given_rate : measured_copy_rate(context);

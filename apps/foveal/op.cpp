@@ -28,6 +28,9 @@ Request sort_words(const Definition& definition, const Words& words, const Words
   for (const std::string& word : words) {
     // A file's name may hold '=' too.
     const auto assignment = parse_assignment(word);
+    if (word.starts_with("layout=") && find_parameter(schema, "layout") == nullptr)
+      throw UsageError("{} has no parameter layout; name the input's axes with --layout {}", schema.name,
+                       word.substr(7));
     std::error_code absent;
     if (assignment && (find_parameter(schema, assignment->name) != nullptr || !fs::exists(word, absent))) {
       typed.push_back(*assignment);

@@ -31,6 +31,10 @@ Tensor borrow(const void* data, DType dtype, const Dims& shape, std::string_view
   return tensor;
 }
 
+Sample named(const Tensor& tensor, std::string name) {
+  return {tensor, std::make_shared<const Source>(Source{{}, std::move(name)})};
+}
+
 Batch unstack(const Tensor& tensor) {
   if (tensor.rank() == 0 || (!tensor.layout.empty() && tensor.layout[0] != 'N'))
     throw UsageError("unstack needs a first axis N, but got {}", to_string(tensor));

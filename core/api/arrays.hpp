@@ -45,6 +45,9 @@ Tensor borrow(const T* data, const Dims& shape, std::string_view layout = {},
   return borrow(static_cast<const void*>(data), dtype_of<T>(), shape, layout, arrangement);
 }
 
+/// A sample whose name stands in messages, and decides the draws of random steps.
+Sample named(const Tensor& tensor, std::string name);
+
 /// Views of a tensor's parts along its first axis, without that axis.
 Batch unstack(const Tensor& tensor);
 

@@ -1,11 +1,13 @@
 #include "core/api/pipeline.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/dispatcher.hpp"
 #include "core/error.hpp"
 #include "core/pipeline/load.hpp"
 #include "core/pipeline/plan.hpp"
+#include "core/reach.hpp"
 #include "core/suggest.hpp"
 
 namespace foveal {
@@ -29,6 +31,47 @@ std::size_t count_inputs(const Graph& graph) {
   std::size_t count = graph.sources.size();
   while (count > 1 && !is_taken(graph.sources[count - 1])) --count;
   return count;
+}
+
+// The caller's tensors of some values.
+struct Given {
+  PooledVector<const Tensor*> tensors;
+  PooledVector<std::pair<int, std::size_t>> places;  // of each: its value and its sample
+
+  Given(const Batches& batches, std::span<const int> values) {
+    for (const auto& [batch, value] : std::views::zip(batches, values)) {
+      for (std::size_t i = 0; i < batch.size(); ++i) {
+        tensors.push_back(&batch[i].tensor);
+        places.emplace_back(value, i);
+      }
+    }
+  }
+};
+
+// No output may be written while an input in its memory is still needed. Within one sample of one group, the
+// dispatcher decides.
+void check_overlaps(const Plan& plan, std::span<const int> results, const Given& inputs,
+                    const Given& outputs) {
+  for_each_overlap(outputs.tensors, inputs.tensors, [&](std::size_t output, std::size_t input) {
+    const auto [result, written_sample] = outputs.places[output];
+    const auto [source, read_sample] = inputs.places[input];
+    const auto writer = std::ranges::find_if(
+        plan.groups(), [&](const Group& group) { return contains(group.outputs, result); });
+    const auto reads = [&](const Group& group) { return contains(group.inputs, source); };
+    const bool races = reads(*writer) && written_sample != read_sample && outputs.tensors[output]->is_dense();
+    if (races || contains(results, source) || std::any_of(writer + 1, plan.groups().end(), reads))
+      throw UsageError("an output overlaps an input that is still needed");
+  });
+}
+
+// Without names, every sample of every run would get the same draws.
+void require_names(const Graph& graph, const Batch& samples) {
+  if (std::ranges::all_of(samples, [](const Sample& sample) { return sample.source != nullptr; })) return;
+  for (const Step& step : graph.steps) {
+    if (step.op && step.op->reads_names())
+      throw UsageError("{}: it draws by each sample's name, so give them one: named(tensor, \"7.jpg\")",
+                       step.where);
+  }
 }
 
 std::shared_ptr<const Plan> plan_of(const PipelineDescription& description, const PipelineOptions& options) {
@@ -87,6 +130,9 @@ Batches Pipeline::run_ports(const Batches& inputs, const Batches& outputs) const
     }
     values[results_[i]] = outputs[i];
   }
+  require_names(plan_->graph(), inputs[0]);
+  if (const Given given(outputs, results_); !given.tensors.empty())
+    check_overlaps(*plan_, results_, Given(inputs, plan_->graph().sources), given);
   for (std::size_t number = 0; number < plan_->groups().size(); ++number) {
     // A step on the host fetches its inputs through another stream than the caller's.
     if (!plan_->groups()[number].context->is_gpu()) context().wait();

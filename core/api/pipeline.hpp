@@ -15,7 +15,7 @@ struct PipelineOptions {
   std::map<std::string, std::string> variables{};  // of YAML, each as it would be typed on a command line
 };
 
-/// It touches no file of a reader or a writer. The caller's inputs stand for what a reader gives, and the
+/// It runs no reader or writer. The caller's inputs stand for what a reader gives, and the
 /// results are what the writers take, in order, and then the last step's outputs.
 ///
 /// A wrong step, shape or dtype throws std::invalid_argument, and any other failure std::runtime_error.

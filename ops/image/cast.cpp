@@ -9,7 +9,9 @@ namespace {
 Schema schema() {
   return {.name = "cast",
           .summary = "Scales values and stores them in another dtype.",
-          .details = "Integers round half to even and saturate, and NaN becomes 0.",
+          .details =
+              "It multiplies in f32, or in f64 where either dtype is i32, i64 or f64. Integers round half to "
+              "even and saturate, and NaN becomes 0. f16 and bf16 are rounded from f32, as in PyTorch.",
           .inputs = {{"input", "any tensor"}},
           .outputs = image_output("the same shape"),
           .parameters = {

@@ -28,6 +28,7 @@ class ImageOp : public ReusableOp, public RunsOnAnyThread, public std::enable_sh
   std::unique_ptr<Prepared> prepare(std::span<const Batch> inputs,
                                     std::span<const Batch> outputs) const override;
   bool reads_strides() const override { return true; }
+  bool reads_names() const override { return traits().is_random; }
   bool runs_in_place() const override { return !traits().moves_values; }
 };
 

@@ -10,7 +10,6 @@ namespace foveal {
 namespace {
 
 constexpr char axes_exchanged[] = "reorient exchanged the volume's axes";
-constexpr char unrecorded[] = "a step changed its size without recording how";
 
 // Of the reasons why Geometry's own maps of H and W do not hold, those that leave a track whole.
 bool can_follow(std::string_view lost) {
@@ -89,14 +88,14 @@ const char* VolumeTrack::why_lost(const Sample& sample) {
   const VolumeTrack* track = of(sample.geometry);
   if (track == nullptr) return "it does not come from read_volumes";
   if (const char* lost = sample.geometry.lost; lost != nullptr && !can_follow(lost)) return lost;
-  if (track->is_broken_) return unrecorded;
+  if (track->is_broken_) return Geometry::unrecorded;
   for (int axis = 0; axis < 3; ++axis) {
     if (!sample.tensor.layout.has(volume_axes[axis])) return "its layout lacks D, H or W";
     const int source = track->source_axis(axis);
     const auto first = std::ranges::find(track->steps_, source, &Step::source_axis);
     const Index length =
         first == track->steps_.end() ? sample.tensor.extent(volume_axes[axis]) : first->length;
-    if (length != track->origin().lengths[source]) return unrecorded;
+    if (length != track->origin().lengths[source]) return Geometry::unrecorded;
   }
   return nullptr;
 }

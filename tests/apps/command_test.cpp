@@ -101,6 +101,7 @@ TEST_F(Command, RefusesBadUsageWithExit2AndWritesNothing) {
       {{"op", "flip", "in/a.npy", "axes=0", "-o", "out/../in/a.npy"}, "would replace the input"},
       {{"op", "flip", "--in", "inputs=in/a.npy", "axes=0", "-o", "out"}, "did you mean 'input'?"},
       {{"op", "flip", "in/a.npy", "axes=W", "-o", "out"}, "--layout"},
+      {{"op", "flip", "in/a.npy", "axes=W", "layout=HW", "-o", "out"}, "--layout HW"},
       {{"bench", "flip", "axes=0", "--shape", "2,3"}, "--shape"}};
   for (const auto& [words, message] : cases) {
     const Outcome outcome = foveal(words);
@@ -118,6 +119,15 @@ TEST_F(Command, RunsOneOpOnFiles) {
   const Outcome damaged = foveal({"op", "flip", "--in", "input=p.yaml", "axes=0", "-o", "c.npy"});
   EXPECT_EQ(damaged.exit, 3);
   EXPECT_THAT(damaged.err, HasSubstr("p.yaml: "));
+}
+
+TEST_F(Command, SavesNoResultOfABenchOverItsInput) {
+  fs::copy_file(folder / "in/a.npy", folder / "output0.npy");
+  EXPECT_THAT(
+      foveal({"bench", "flip", "axes=0", "--input", "output0.npy", "--save", ".", "--copy-bandwidth", "0"})
+          .err,
+      HasSubstr("would replace the input"));
+  EXPECT_EQ(content_of(folder / "output0.npy"), content_of(folder / "in/a.npy"));
 }
 
 TEST_F(Command, BenchesEachCaseOfAFile) {

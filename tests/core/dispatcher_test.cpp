@@ -77,6 +77,34 @@ TEST(Dispatcher, AllowsOverlapOnlyForAnExactRunInPlace) {
               is_refused("two outputs overlap"));
 }
 
+TEST(Dispatcher, NoticesAnOpThatResizesAnImageWithoutRecordingIt) {
+  struct Halves : Op {
+    bool records = false;
+    void infer(Inputs /*inputs*/, Outputs outputs) const override {
+      outputs[0].tensor = Tensor::describe(DType::u8, {2, 4}, Layout("HW"));
+      if (records) outputs[0].geometry.add_step('H', 4, 0.5, 0);
+    }
+    void run(Context& /*context*/, std::span<const Batch> /*inputs*/,
+             std::span<const Batch> /*outputs*/) const override {}
+  } op;
+  const Batches inputs{{{Tensor::describe(DType::u8, {4, 4}, Layout("HW"))}}};
+  EXPECT_STREQ(infer_outputs(op, inputs, 1)[0][0].geometry.lost, Geometry::unrecorded);
+  op.records = true;
+  EXPECT_EQ(infer_outputs(op, inputs, 1)[0][0].geometry.lost, nullptr);
+}
+
+TEST(Parameters, NameWhatAnOpReadsWrongly) {
+  const Schema schema{.name = "toy",
+                      .summary = "",
+                      .parameters = {{.name = "gain", .kind = Kind::real, .help = "", .fallback = 1}}};
+  const Parameters parameters(schema, {});
+  const auto fails_with = [](const char* text) {
+    return testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr(text));
+  };
+  EXPECT_THAT([&] { parameters.real("gian"); }, fails_with("gian, which its schema lacks"));
+  EXPECT_THAT([&] { parameters.reals("gain"); }, fails_with("toy has a fault: it reads the parameter gain"));
+}
+
 TEST(Dispatcher, CountsInputsAndOutputs) {
   const Arguments two{{"weights", Value::list({1, 2})}};
   const Tensor x = counting();

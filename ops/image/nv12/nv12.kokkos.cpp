@@ -79,6 +79,7 @@ class FromNv12 : public ReusableOp {
             ? Tensor::describe(DType::u8, {input.shape[0], height, input.extent('W'), channels_},
                                Layout("NHWC"))
             : Tensor::describe(DType::u8, {height, input.extent('W'), channels_}, Layout("HWC"));
+    ++outputs[0].geometry.steps;  // the result has fewer rows, but is the source's own picture
     outputs[0].geometry.is_bgr = gives_bgr_;
     if (inputs[0].geometry.y.source_length != 0)
       outputs[0].geometry.lost = "the frame was resized, cropped, padded or flipped while it was NV12";

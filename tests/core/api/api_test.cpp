@@ -154,6 +154,51 @@ TEST_P(InMemory, AnOutputMayHaveAnyStrides) {
   }
 }
 
+TEST(InMemoryPipeline, RefusesOutputsOverWhatIsStillNeeded) {
+  const PipelineOptions on_host{.backend = Backend::serial};
+  std::array<float, 4> values{1, 2, 3, 4};
+  const Tensor a = borrow(values.data(), {2});
+  const Tensor b = borrow(&values[2], {2});
+  const Pipeline flips({ops::Flip{.axes = 0}}, on_host);
+  EXPECT_THAT([&] { flips.run(Batch{{a}, {b}}, Batch{{b}, {a}}); }, is_refused("still needed"));
+  EXPECT_THAT([&] { flips.run(Batch{{a}, {a}}, Batch{{b}, {b}}); }, is_refused("two outputs"));
+  const Pipeline branches = Pipeline::parse(R"(steps:
+- {op: read_npy, path: in, out: x}
+- {op: normalize, mean: 1, std: 1}
+- {op: write_npy, path: first}
+- {op: flip, in: x, axes: 0})",
+                                            on_host);
+  EXPECT_THAT([&] { branches.run_ports({{{a}}}, {{{a}}}); }, is_refused("still needed"));
+  EXPECT_THAT([&] { branches.run_ports({{{a}}}, {{{b}}, {{b}}}); }, is_refused("two outputs"));
+  EXPECT_THAT(values, ElementsAre(1, 2, 3, 4));
+
+  Pipeline({ops::Normalize{.mean = 1, .std = 1}}, on_host).run(Batch{{a}, {b}}, Batch{{a}, {b}});
+  EXPECT_THAT(values, ElementsAre(0, 1, 2, 3));
+  Pipeline({ops::Flip{.axes = 0}, ops::Normalize{.mean = 1, .std = 1}},
+           {.backend = Backend::serial, .fuse = false})
+      .run(Batch{{a}, {b}}, Batch{{b}, {a}});
+  EXPECT_THAT(values, ElementsAre(2, 1, 0, -1));
+}
+
+TEST(InMemoryPipeline, RefusesTensorsWithoutMemory) {
+  const Pipeline flips({ops::Flip{.axes = 0}}, {.backend = Backend::serial});
+  const Tensor described = Tensor::describe(DType::u8, {2});
+  EXPECT_THAT([&] { flips.run(described); }, is_refused("an input describes"));
+  EXPECT_THAT([&] { flips.run(tensor_of(DType::u8, {2}, {1, 2}), described); },
+              is_refused("an output describes"));
+}
+
+TEST(InMemoryPipeline, DrawsByNamesAndRefusesSamplesWithout) {
+  const Pipeline flips({ops::RandomFlip{}}, {.backend = Backend::serial});
+  const Tensor image = tensor_of(DType::u8, {1, 2}, {0, 1}, "HW");
+  EXPECT_THAT([&] { flips.run(image); }, is_refused("named(tensor"));
+  Batch samples;
+  for (int i = 0; i < 100; ++i) samples.push_back(named(image, std::to_string(i)));
+  const auto flipped = std::ranges::count_if(
+      flips.run(samples), [](const Sample& each) { return *each.tensor.as<std::uint8_t>() == 1; });
+  EXPECT_THAT(flipped, testing::AllOf(testing::Gt(30), testing::Lt(70)));
+}
+
 TEST(Arrays, PaddedRowsRunInPlaceOnlyWithTheirOwnStrides) {
   std::array<float, 6> memory{1, 2, -1, 3, 4, -1};
   const Tensor padded = borrow(memory.data(), {2, 2}, "HW", {.strides = {3, 1}});
