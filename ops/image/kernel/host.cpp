@@ -10,13 +10,19 @@ namespace {
 // Rows without resampling are cut into segments, so that one long row still occupies every thread.
 constexpr int segment_values = 4096;
 
-// Each span of rows starts its resampling afresh, so spans are kept from becoming short.
-constexpr int resampled_rows = 16;
+// Each span of rows weighs its columns afresh, which takes as long as about ten rows. So spans are as long as
+// still leaves each thread a few.
+int rows_of_span(const Context& context, std::span<const ImageJob> jobs) {
+  Index rows = 0;
+  for (const ImageJob& job : jobs) rows += job.images * job.y.length;
+  return static_cast<int>(std::clamp<Index>(divide_up<Index>(rows, 4 * context.concurrency()), 16, 256));
+}
 
 template <class Real>
 struct HostImages {
   const ImageJob* job;
   const Program<Real>* program;
+  int resampled_rows;
   bool past_cache = false;
   bool resamples = job->resamples() && job->has_content();
   int sheets = RowWriter<Real>::sheets_of(*program, *job, job->from_lane_stride);
@@ -144,11 +150,12 @@ bool run_image_on_host(const Context& context, const Program<Real>& program, std
   work.reserve(jobs.size());
   Index bytes = 0;
   bool resamples = false;
+  const int span_rows = rows_of_span(context, jobs);
   for (const ImageJob& job : jobs) {
     if (!RowWriter<Real>::takes(program, job) ||
         (job.resamples() && !Resampler<Real>::takes(job, program.lanes)))
       return false;
-    work.push_back({&job, &program});
+    work.push_back({&job, &program, span_rows});
     bytes += work.back().moved_bytes();
     resamples = resamples || job.resamples();
   }

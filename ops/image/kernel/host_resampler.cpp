@@ -76,6 +76,18 @@ HWY_INLINE void with_taps(Blend<Sum> blend, int taps, const Body& body) {
   with_small_count<2>(count, [&](auto known) { body(std::false_type(), known); });
 }
 
+// A vector's store may alias anything, so a short list stays in registers only as a local copy.
+template <int Each, class T, class Count>
+HWY_INLINE auto held(const T* list, Count /*count*/) {
+  if constexpr (std::is_integral_v<Count>) {
+    return list;
+  } else {
+    std::array<T, std::size_t{Each} * Count::value> copy;
+    std::copy_n(list, copy.size(), copy.begin());
+    return copy;
+  }
+}
+
 // Blend's floating-point sum, on a vector.
 template <class Real, class Count, class Tap>
 HWY_INLINE auto sum_real_taps(const Real* weights, Count count, const Tap& tap) {
@@ -126,17 +138,24 @@ HWY_NOINLINE void blend_corners(const Corners at, std::span<const Taps> columns,
 
 template <class Sum>
 Resampler<Sum>::Weighing::Weighing(HostScratch& scratch, const Filter& filter, Index positions)
-    : most_taps(round_up(filter.most_taps(), taps_at_once<Sum>)),
+    : is_narrow(filter.is_narrow()),
+      most_taps(round_up(filter.most_taps(), taps_at_once<Sum>)),
       pitch(Index{most_taps} * taps_at_once<Sum>),
       taps(scratch.take<Taps>(positions)),
       weights(scratch.take<Between>(positions * pitch)) {}
 
 template <class Sum>
 void Resampler<Sum>::Weighing::set(const Filter& filter, Blend<Sum> blend, Index entry, int position) {
-  const Taps own = taps[entry] = filter.taps(position);
   const auto put = [&, to = weights + entry * pitch](int tap, Sum weight) {
     put_weight(to, tap, weight, blend.rounds_between);
   };
+  if (is_narrow && !blend.rounds_between && !std::is_same_v<Sum, double>) {
+    const TwoTaps<Sum> two = filter.two_taps<Sum>(position);
+    taps[entry] = {two.positions[0], two.positions[1] - two.positions[0] + 1};
+    for (int tap = 0; tap < most_taps; ++tap) put(tap, two.weights[tap]);
+    return;
+  }
+  const Taps own = taps[entry] = filter.taps(position);
   filter.weigh(blend, position, own, put);
   for (int tap = own.count; tap < most_taps && Blend<Sum>::fixed; ++tap) put(tap, 0);
 }
@@ -421,18 +440,19 @@ void Resampler<Sum>::blend_down(int entry, int slot) {
        ++tap, slot = slot + 1 == ring_rows_ ? 0 : slot + 1)
     tap_rows_[tap] = ring_ + slot * length;
 
-  const Between* weights = down_.weights + entry * down_.pitch;
-  const Between* const* rows = tap_rows_;
+  const Between* row_weights = down_.weights + entry * down_.pitch;
   Pixel* __restrict result = result_;
   with_taps(blend_, taps.count, [&]<bool Fine>(std::bool_constant<Fine>, auto count) {
+    const auto rows = held<taps_at_once<Sum>>(tap_rows_, count);
+    const auto weights = held<taps_at_once<Sum> * taps_at_once<Sum>>(row_weights, count);
     for (Index i = 0; i < length; i += lane_count<Between>) {
       const auto tap = [&](int k) { return simd::Load(lanes, rows[k] + i); };
       if constexpr (Blend<Sum>::fixed) {
         const simd::Rebind<Pixel, Lanes<Between>> pixels;
-        const auto sum = sum_taps<Fine, Blend<Sum>{DType::u8, Fine}.down_shift()>(weights, count, tap);
+        const auto sum = sum_taps<Fine, Blend<Sum>{DType::u8, Fine}.down_shift()>(&weights[0], count, tap);
         simd::Store(simd::DemoteTo(pixels, sum), pixels, result + i);
       } else {
-        simd::Store(sum_real_taps(weights, count, tap), lanes, result + i);
+        simd::Store(sum_real_taps(&weights[0], count, tap), lanes, result + i);
       }
     }
   });

@@ -58,6 +58,7 @@ class Resampler {
     Weighing(HostScratch& scratch, const Filter& filter, Index positions);
     void set(const Filter& filter, Blend<Sum> blend, Index entry, int position);
 
+    bool is_narrow;
     int most_taps;  // in whole steps of the sums
     Index pitch;
     Taps* taps;

@@ -12,6 +12,15 @@ namespace {
 constexpr int large_block = 8;
 constexpr int small_block = 2;
 
+template <class T, class... Types>
+constexpr bool is_among = (std::is_same_v<T, Types> || ...);
+
+// The pairs of dtypes that have a loop of their own. Resampling gives floats.
+template <class From, class To>
+constexpr bool is_usual =
+    (is_among<From, std::uint8_t, std::uint16_t, Half, float> && is_among<To, float, Half, BFloat16>) ||
+    (std::is_same_v<From, float> && is_among<To, std::uint16_t, std::int16_t>);
+
 template <class Real, int Count>
 struct Block {
   static constexpr Index width = lane_count<Real>;
@@ -98,14 +107,18 @@ ValueLines<Real>::ValueLines(HostScratch& scratch, DType from, DType to, const V
       run_small_(&ValueLines::run_blocks<small_block>) {
   if (interleaved == 0 || is_uniform_) {
     if constexpr (std::is_same_v<Real, float>) {
-      is_plain_ = step_count <= 2 && (from == DType::u8 || from == DType::f32) &&
-                  (to == DType::f32 || to == DType::f16);
-      for (int i = 0; i < step_count; ++i)
-        is_plain_ = is_plain_ && !steps[i * lanes].clamps && !steps[i * lanes].rounds();
-      const auto from_type = [&]<class From>(From) {
-        return to == DType::f32 ? &ValueLines::run_plain<From, float> : &ValueLines::run_plain<From, Half>;
+      const auto only_scales = [&](int i) {
+        return i >= step_count || (!steps[i * lanes].clamps && !steps[i * lanes].rounds());
       };
-      if (is_plain_) run_small_ = from == DType::u8 ? from_type(std::uint8_t{}) : from_type(float{});
+      if (!only_scales(0) || !only_scales(1) || step_count > 2) return;
+      with_type(from, [&]<class From>(From) {
+        with_type(to, [&]<class To>(To) {
+          if constexpr (is_usual<From, To>) {
+            is_plain_ = true;
+            run_small_ = &ValueLines::run_plain<From, To>;
+          }
+        });
+      });
     }
     return;
   }
