@@ -10,6 +10,8 @@
 #include "core/error.hpp"
 #include "core/pipeline/load.hpp"
 #include "core/pipeline/plan.hpp"
+#include "core/prepared.hpp"
+#include "core/variant.hpp"
 #include "ops/io/npy.hpp"
 
 namespace foveal::command {
@@ -92,6 +94,31 @@ struct Workload {
   Batches outputs{};
 };
 
+// As a program calls an op on whole arrays. They are the same each time.
+class CallByName {
+ public:
+  CallByName(const std::string& name, Arguments arguments, const Context& context)
+      : name_(name), arguments_(std::move(arguments)), options_{context.backend()} {
+    // A program passes numbers, not their spelling.
+    for (Argument& given : arguments_)
+      given.value = convert(*find_parameter(Registry::find(name).schema, given.name), given.value);
+  }
+
+  void operator()(const Batches& inputs, const Batches& outputs) {
+    if (tensors_.empty()) {
+      for (const Batch& batch : inputs) tensors_.push_back(batch[0].tensor);
+      for (const Batch& batch : outputs) options_.outputs.push_back(batch[0].tensor);
+    }
+    call(name_, tensors_, arguments_, options_);
+  }
+
+ private:
+  std::string name_;
+  Arguments arguments_;
+  CallOptions options_;
+  std::vector<Tensor> tensors_;
+};
+
 Workload op_workload(const BenchCase& options) {
   const Arguments arguments =
       parse_arguments(Registry::find(options.name).schema, assignments(options.assignments));
@@ -117,6 +144,10 @@ Workload op_workload(const BenchCase& options) {
     }
   }
   work.call = [op, &context](Batches& in, Batches& out) { run_op(*op, context, in, out); };
+  // A program would make a pipeline of an op whose calls are not kept.
+  const bool is_kept = dynamic_cast<const ReusableOp*>(op.get()) != nullptr && !has_variants();
+  if (options.back_to_back || (is_kept && !options.ragged))
+    work.call = CallByName(options.name, arguments, context);
   work.reference = [=](Backend backend) {
     Batches outputs(output_count);
     run_op(*op, Context::of(backend), inputs, outputs);
@@ -183,20 +214,11 @@ Workload pipeline_workload(const BenchCase& options) {
   return work;
 }
 
-// Wall time a call, for many calls by name with one wait at the end.
-double time_back_to_back(const BenchCase& options, const Workload& work, const Batches& inputs, Index calls) {
-  const Schema& schema = Registry::find(options.name).schema;
-  Arguments arguments = parse_arguments(schema, assignments(options.assignments));
-  // A program passes numbers, not their spelling.
-  for (Argument& given : arguments) given.value = convert(*find_parameter(schema, given.name), given.value);
-  std::vector<Tensor> tensors;
-  for (const Batch& batch : inputs) tensors.push_back(batch[0].tensor);
-  CallOptions call_options{work.context->backend()};
-  for (const Batch& batch : work.outputs) call_options.outputs.push_back(batch[0].tensor);
-
+// Wall time a call, for many calls with one wait at the end.
+double time_back_to_back(const Workload& work, FunctionRef<> call, Index calls) {
   work.context->wait();
   const auto start = std::chrono::steady_clock::now();
-  for (Index i = 0; i < calls; ++i) call(options.name, tensors, arguments, call_options);
+  for (Index i = 0; i < calls; ++i) call();
   work.context->wait();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
          static_cast<double>(calls);
@@ -288,8 +310,7 @@ BenchResult measure(const BenchCase& given) {
   constexpr Index rounds = 5;
   std::vector<double> seconds(options.back_to_back ? rounds : repeat);
   for (double& taken : seconds) {
-    taken =
-        options.back_to_back ? time_back_to_back(options, work, inputs, repeat) : time_call(context, call);
+    taken = options.back_to_back ? time_back_to_back(work, call, repeat) : time_call(context, call);
   }
   std::ranges::sort(seconds);
 
