@@ -190,7 +190,7 @@ void Journal::sort_out(History& history, const Leftovers& leftovers, std::size_t
       refuse_to_replace(file, folder_);
     is_done = is_done && is_its_own;
   }
-  if (!is_done && !options_.overwrite && !leftovers.empty() &&
+  if (state != State::done && !options_.overwrite && !leftovers.empty() &&
       leftovers.come_from(stamps_.stamp(sources_[input]))) {
     throw UsageError(
         "{} was done under another name than {}, as when a list's common folder has moved, and would get a "
@@ -370,11 +370,14 @@ Index Journal::count_missing(History& history) const {
     const std::optional<State> state = history.state_of(input);
     missing += counts(input) && state != State::done && state != State::failed ? 1 : 0;
   }
-  // Another rank may have yet to come to an input that has changed.
+  // Another rank may have yet to come to an input that has changed. It may read a copy of its own, so where
+  // the files lie does not count.
+  const auto has_changed = [&](std::size_t input) {
+    const std::string version = version_of(*plan_.graph().steps.front().reader, sources_[input]);
+    return !version.empty() && !history.record_of(input).stamp.starts_with(version + ' ');
+  };
   for (std::size_t input = 0, end = missing > 0 || is_private_ ? 0 : count_; input < end; ++input) {
-    if (!is_own(input) && history.state_of(input) == State::done &&
-        !is_current(history.record_of(input), input))
-      ++missing;
+    if (!is_own(input) && history.state_of(input) == State::done && has_changed(input)) ++missing;
   }
   return missing;
 }

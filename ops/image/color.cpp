@@ -22,53 +22,40 @@ Schema schema() {
   const auto choice = [](const char* name, const char* help, const std::vector<std::string>& words) {
     return Parameter{.name = name, .kind = Kind::word, .help = help, .fallback = words[0], .words = words};
   };
-  return {
-      .name = "color",
-      .summary = "Converts between RGB, BGR and grey, and from NV12.",
-      .details = details,
-      .inputs = {{"input", "any dtype; a layout with C, of length 3, or 1 for `gray`; or NV12 frames"}},
-      .outputs = image_output("the same dtype and, but for NV12, layout"),
-      .parameters = {
-          {.name = "from",
-           .kind = Kind::word,
-           .help =
-               "what the input holds; by default rgb, or bgr where an earlier step of a pipeline gave that",
-           .words = {"rgb", "bgr", "gray", "nv12"}},
-          {.name = "to",
-           .kind = Kind::word,
-           .help = "what the result holds",
-           .required = true,
-           .words = {"rgb", "bgr", "gray"}},
-          choice("matrix", "for nv12: the standard of its colours", {"bt601", "bt709"}),
-          choice("range", "for nv12: luma from 16 to 235, or from 0 to 255", {"limited", "full"})}};
-}
-
-std::optional<Space> given_source(const Parameters& parameters) {
-  return parameters.has("from") ? std::optional(parameters.choice<Space>("from")) : std::nullopt;
+  return {.name = "color",
+          .summary = "Converts between RGB, BGR and grey, and from NV12.",
+          .details = details,
+          .inputs = {{"input", "any dtype; a layout with C, of length 3, or 1 for `gray`; or NV12 frames"}},
+          .outputs = image_output("the same dtype and, but for NV12, layout"),
+          .parameters = {
+              choice("from", "what the input holds", {"rgb", "bgr", "gray", "nv12"}),
+              {.name = "to",
+               .kind = Kind::word,
+               .help = "what the result holds",
+               .required = true,
+               .words = {"rgb", "bgr", "gray"}},
+              choice("matrix", "for nv12: the standard of its colours", {"bt601", "bt709"}),
+              choice("range", "for nv12: luma from 16 to 235, or from 0 to 255", {"limited", "full"})}};
 }
 
 class Color : public ImageOp {
  public:
   explicit Color(const Parameters& parameters)
-      : from_(given_source(parameters)), to_(parameters.choice<Space>("to")) {}
+      : from_(parameters.choice<Space>("from")), to_(parameters.choice<Space>("to")) {}
 
   void apply(ImageBuilder& image) const override {
-    const Space from = from_.value_or(image.geometry().is_bgr ? Space::bgr : Space::rgb);
     const Tensor& input = image.tensor();
     if (!input.layout.has('C'))
       throw UsageError("it needs a layout with C, but {} is {}", image.input().name(), to_string(input));
-    const Index channels = from == Space::gray ? 1 : 3;
+    const Index channels = from_ == Space::gray ? 1 : 3;
     if (input.extent('C') != channels) {
       throw UsageError("`from` calls for {} channel(s), but {} has {}", channels, image.input().name(),
                        input.extent('C'));
     }
-    if (from == Space::gray && to_ != from) {
-      image.repeat_channel(3);
-    } else if (to_ != from) {
-      if (from == Space::bgr || to_ == Space::bgr) image.flip('C');
-      if (to_ == Space::gray) image.mix_to_gray();
-    }
-    image.note_bgr(to_ == Space::bgr);
+    if (from_ == to_) return;
+    if (from_ == Space::gray) return image.repeat_channel(3);
+    if (from_ == Space::bgr || to_ == Space::bgr) image.flip('C');
+    if (to_ == Space::gray) image.mix_to_gray();
   }
 
   ImageTraits traits() const override {
@@ -77,13 +64,14 @@ class Color : public ImageOp {
   }
 
  private:
-  std::optional<Space> from_;
+  Space from_;
   Space to_;
 };
 
 std::shared_ptr<const Op> make(const Parameters& parameters) {
   const VideoCoding coding{parameters.text("matrix") == "bt709", parameters.text("range") == "full"};
-  if (given_source(parameters) == Space::nv12) return make_nv12_op(parameters.choice<Space>("to"), coding);
+  if (parameters.choice<Space>("from") == Space::nv12)
+    return make_nv12_op(parameters.choice<Space>("to"), coding);
   if (coding.is_bt709 || coding.is_full_range) {
     const char* name = coding.is_bt709 ? "matrix" : "range";
     throw ParameterError(name, "{} applies only to `from: nv12`", name);

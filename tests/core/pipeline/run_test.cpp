@@ -249,6 +249,20 @@ TEST_F(Runner, GoesOnAfterItsResultsMovedWithItsInputsOrWithout) {
   EXPECT_EQ(report.done_earlier, 2);
 }
 
+TEST_F(Runner, EndsAJobWhoseRanksReadCopiesOfTheirOwn) {
+  make_inputs(4);
+  fs::rename(folder / "in", folder / "node0");
+  fs::copy(folder / "node0", folder / "node1");
+  for (const fs::path& file : fs::directory_iterator(folder / "node0"))
+    fs::last_write_time(folder / "node1" / file.filename(), fs::last_write_time(file));
+  for (const Index shard : {0, 1}) {
+    fs::remove(folder / "in");
+    fs::create_directory_symlink(folder / fmt::format("node{}", shard), folder / "in");
+    run(job("out", lister("all.txt")), {.shard = shard, .shard_count = 2});
+  }
+  EXPECT_EQ(content_of(folder / "all.txt"), "0 1 2 3 ");
+}
+
 TEST_F(Runner, RefusesToGiveAnInputResultsUnderTwoNames) {
   make_inputs(2);
   const auto listing = [&](const std::string& second) {
