@@ -39,10 +39,10 @@ class Track : public std::enable_shared_from_this<Track> {
 struct Geometry {
   AxisMap y;
   AxisMap x;
-  bool only_resized = true;    // no crop, pad or flip
-  bool is_bgr = false;         // a reader or a step has given its three channels in that order
-  std::uint16_t steps = 0;     // counts those recorded, so that an op which records none is noticed
-  const char* lost = nullptr;  // why the maps do not hold, as a clause for a message
+  bool only_resized = true;      // no crop, pad or flip
+  bool was_read_as_bgr = false;  // and its channels have not been reversed since
+  std::uint16_t steps = 0;       // counts those recorded, so that an op which records none is noticed
+  const char* lost = nullptr;    // why the maps do not hold, as a clause for a message
   std::optional<BoxFormat> box_format{};  // where the sample is known to hold boxes
   std::shared_ptr<const Track> track{};
 
@@ -78,7 +78,7 @@ struct Geometry {
     return {{.source_length = y.source_length},
             {.source_length = x.source_length},
             true,
-            is_bgr,
+            was_read_as_bgr,
             steps,
             lost,
             box_format,

@@ -47,10 +47,13 @@ void for_each_overlap(std::span<const Tensor* const> outputs, std::span<const Te
   }
   std::ranges::sort(stretches, {}, &Stretch::low);
   std::array<PooledVector<Stretch>, 2> open;  // inputs, and outputs
-  std::intptr_t dense_end = std::numeric_limits<std::intptr_t>::min();
+  // Strided outputs may interleave, so of those only the first byte is known to be taken.
+  std::intptr_t taken_end = std::numeric_limits<std::intptr_t>::min();
   for (const Stretch& next : stretches) {
-    if (next.is_output && outputs[next.number]->is_dense() && std::exchange(dense_end, next.high) > next.low)
-      throw UsageError("two outputs overlap");
+    if (next.is_output) {
+      if (next.low < taken_end) throw UsageError("two outputs overlap");
+      taken_end = outputs[next.number]->is_dense() ? next.high : next.low + 1;
+    }
     PooledVector<Stretch>& others = open[next.is_output ? 0 : 1];
     std::erase_if(others, [&](const Stretch& other) { return other.high <= next.low; });
     for (const Stretch& other : others)

@@ -57,7 +57,7 @@ struct Clamp {
 
 /// Converts between RGB, BGR and grey, and from NV12.
 struct Color {
-  Text from{};  // what the input holds; by default rgb, or bgr where an earlier step of a pipeline gave that
+  Text from{};  // what the input holds; rgb by default, but required after a reader's `color: bgr`
   Text to{};  // what the result holds [required]
   Text matrix{};  // for nv12: the standard of its colours [bt601]
   Text range{};  // for nv12: luma from 16 to 235, or from 0 to 255 [limited]

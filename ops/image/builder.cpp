@@ -213,7 +213,7 @@ void ImageBuilder::flip(char letter) {
     if (follows_pixels_) move_axis(axis(letter), -1, axis(letter).length, axis(letter).length);
     return;
   }
-  if (letter == 'C') geometry_.is_bgr = false;
+  if (letter == 'C') geometry_.was_read_as_bgr = false;
   if (letter == 'C' && values_ != nullptr) values_->reverse_channels();
   if (letter == 'C' && mixed_) return;
   if (letter == 'N' && image_) image_ = extent - 1 - *image_;

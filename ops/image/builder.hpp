@@ -63,7 +63,6 @@ class ImageBuilder {
 
   void repeat_channel(int channels);
   void mix_to_gray();
-  void note_bgr(bool is_bgr) { geometry_.is_bgr = is_bgr; }
 
   /// A resampling along D makes volume jobs, and everything else image jobs.
   void add_jobs(const Tensor& output, PooledVector<ImageJob>& jobs, PooledVector<VolumeJob>& volumes) const;

@@ -28,7 +28,10 @@ Schema schema() {
           .inputs = {{"input", "any dtype; a layout with C, of length 3, or 1 for `gray`; or NV12 frames"}},
           .outputs = image_output("the same dtype and, but for NV12, layout"),
           .parameters = {
-              choice("from", "what the input holds", {"rgb", "bgr", "gray", "nv12"}),
+              {.name = "from",
+               .kind = Kind::word,
+               .help = "what the input holds; rgb by default, but required after a reader's `color: bgr`",
+               .words = {"rgb", "bgr", "gray", "nv12"}},
               {.name = "to",
                .kind = Kind::word,
                .help = "what the result holds",
@@ -38,10 +41,16 @@ Schema schema() {
               choice("range", "for nv12: luma from 16 to 235, or from 0 to 255", {"limited", "full"})}};
 }
 
+Space source_space(const Parameters& parameters) {
+  return parameters.has("from") ? parameters.choice<Space>("from") : Space::rgb;
+}
+
 class Color : public ImageOp {
  public:
   explicit Color(const Parameters& parameters)
-      : from_(parameters.choice<Space>("from")), to_(parameters.choice<Space>("to")) {}
+      : from_(source_space(parameters)),
+        to_(parameters.choice<Space>("to")),
+        has_from_(parameters.has("from")) {}
 
   void apply(ImageBuilder& image) const override {
     const Tensor& input = image.tensor();
@@ -52,6 +61,9 @@ class Color : public ImageOp {
       throw UsageError("`from` calls for {} channel(s), but {} has {}", channels, image.input().name(),
                        input.extent('C'));
     }
+    if (!has_from_ && image.geometry().was_read_as_bgr)
+      throw UsageError(
+          "the reader gives BGR, so say what this step takes: `from: bgr`, if nothing has changed that");
     if (from_ == to_) return;
     if (from_ == Space::gray) return image.repeat_channel(3);
     if (from_ == Space::bgr || to_ == Space::bgr) image.flip('C');
@@ -66,12 +78,12 @@ class Color : public ImageOp {
  private:
   Space from_;
   Space to_;
+  bool has_from_;
 };
 
 std::shared_ptr<const Op> make(const Parameters& parameters) {
   const VideoCoding coding{parameters.text("matrix") == "bt709", parameters.text("range") == "full"};
-  if (parameters.choice<Space>("from") == Space::nv12)
-    return make_nv12_op(parameters.choice<Space>("to"), coding);
+  if (source_space(parameters) == Space::nv12) return make_nv12_op(parameters.choice<Space>("to"), coding);
   if (coding.is_bt709 || coding.is_full_range) {
     const char* name = coding.is_bt709 ? "matrix" : "range";
     throw ParameterError(name, "{} applies only to `from: nv12`", name);

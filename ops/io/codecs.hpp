@@ -23,6 +23,7 @@ struct DecodeOptions {
   bool exif = true;
   bool strict = true;
   Index max_pixels = Index{1} << 28;
+  bool fills_16_bits = false;  // scales depths of 9 to 15 bits to the range of u16
 };
 
 /// As it is stored, not yet upright.

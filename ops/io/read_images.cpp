@@ -40,7 +40,7 @@ Schema schema() {
             .words = {"rgb", "bgr", "gray", "unchanged"}},
            {.name = "dtype",
             .kind = Kind::word,
-            .help = "u8 scales 16-bit files to 8 bits, and refuses those of any other dtype",
+            .help = "u8 scales files of 9 to 16 bits to 8, and refuses those of any other dtype",
             .fallback = "unchanged",
             .words = {"unchanged", "u8"}},
            {.name = "exif",
@@ -87,7 +87,8 @@ class ReadImages : public Reader, public JobReader {
         options_{.color = parameters.choice<ReadColor>("color"),
                  .exif = parameters.boolean("exif"),
                  .strict = parameters.boolean("strict"),
-                 .max_pixels = parameters.integer("max_pixels")},
+                 .max_pixels = parameters.integer("max_pixels"),
+                 .fills_16_bits = parameters.text("dtype") == "u8"},
         gives_u8_(parameters.text("dtype") == "u8"),
         choice_{.level = parameters.integer("level")},
         jpeg_(parameters, options_) {
@@ -105,7 +106,7 @@ class ReadImages : public Reader, public JobReader {
     std::vector<Sample> samples = decode(source, context, reading);
     if (gives_u8_ && samples[0].tensor.dtype != DType::u8)
       samples[0].tensor = in_8_bits(samples[0].tensor, context);
-    samples[0].geometry.is_bgr = options_.color == ReadColor::bgr;
+    samples[0].geometry.was_read_as_bgr = options_.color == ReadColor::bgr;
     return samples;
   }
 

@@ -152,7 +152,7 @@ class ReadVolumes : public Reader {
         labels_(text_or_empty(parameters, "labels")),
         label_options_{.dataset = text_or_empty(parameters, "label_dataset"),
                        .max_voxels = options_.max_voxels,
-                       .replaces_spacing = options_.replaces_spacing},
+                       .replaces_spacing = options_.replaces_spacing || !parameters.boolean("check_affine")},
         check_affine_(parameters.boolean("check_affine")) {
     if (parameters.has("spacing")) {
       const std::vector<double> given = parameters.reals("spacing");

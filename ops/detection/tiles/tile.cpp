@@ -76,6 +76,7 @@ class Tile : public Op, public Splitter {
       outputs[port].geometry = {.y = {},
                                 .x = {},
                                 .only_resized = false,
+                                .was_read_as_bgr = inputs[0].geometry.was_read_as_bgr,
                                 .lost = "it was cut into tiles, and no merge_tiles step joins them",
                                 .track = inputs[0].geometry.track};
     }

@@ -112,7 +112,6 @@ class ChannelMix : public ReusableOp {
     shape[input.layout.find('C')] = outputs_;
     outputs[0].tensor = Tensor::describe(fractional(input.dtype), shape, input.layout);
     note_changed_values(input, outputs[0].geometry);
-    outputs[0].geometry.is_bgr = false;
   }
 
   void run(Context& context, std::span<const Batch> inputs, std::span<const Batch> outputs) const override {

@@ -60,7 +60,7 @@ struct Octets {
 class FromNv12 : public ReusableOp {
  public:
   FromNv12(ColorSpace to, VideoCoding coding)
-      : channels_(to == ColorSpace::gray ? 1 : 3), matrix_(to, coding), gives_bgr_(to == ColorSpace::bgr) {}
+      : channels_(to == ColorSpace::gray ? 1 : 3), matrix_(to, coding) {}
 
   void infer(Inputs inputs, Outputs outputs) const override {
     const Tensor& input = inputs[0].tensor;
@@ -80,7 +80,6 @@ class FromNv12 : public ReusableOp {
                                Layout("NHWC"))
             : Tensor::describe(DType::u8, {height, input.extent('W'), channels_}, Layout("HWC"));
     ++outputs[0].geometry.steps;  // the result has fewer rows, but is the source's own picture
-    outputs[0].geometry.is_bgr = gives_bgr_;
     if (inputs[0].geometry.y.source_length != 0)
       outputs[0].geometry.lost = "the frame was resized, cropped, padded or flipped while it was NV12";
   }
@@ -107,7 +106,6 @@ class FromNv12 : public ReusableOp {
  private:
   int channels_;
   nv12::Matrix matrix_;
-  bool gives_bgr_;
 };
 
 }  // namespace

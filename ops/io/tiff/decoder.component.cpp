@@ -76,7 +76,7 @@ void check_size(const Tensor& pixels, std::string_view what, Index max_pixels) {
 
 Decoder::Decoder(File& file, std::optional<std::uint64_t> page_offset, const DecodeOptions& options,
                  Values values)
-    : file_(file), strict_(options.strict) {
+    : file_(file), strict_(options.strict), fills_16_bits_(options.fills_16_bits) {
   if (page_offset) file.go_to(*page_offset);
   const auto compression = file.tag<std::uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE);
   if (TIFFIsCODECConfigured(compression) == 0) {
@@ -226,7 +226,11 @@ void Decoder::unpack_row(const std::uint8_t* from, Index count, std::uint8_t* to
   } else if (bits_ == 8) {
     store([&](Index i) { return from[i]; });
   } else if (bits_ < 16) {
-    store([&](Index i) { return static_cast<std::uint16_t>(packed_value(from, i, bits_)); });
+    const std::uint32_t most = (1U << bits_) - 1;
+    store([&](Index i) {
+      const std::uint32_t value = packed_value(from, i, bits_);
+      return static_cast<std::uint16_t>(fills_16_bits_ ? (value * 65535 + most / 2) / most : value);
+    });
   } else if (bits_ == 16) {
     store([&](Index i) { return reinterpret_cast<const std::uint16_t*>(from)[i]; });
   } else if (bits_ == 64) {

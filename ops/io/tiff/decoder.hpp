@@ -52,6 +52,7 @@ class Decoder {
 
   File& file_;
   bool strict_;
+  bool fills_16_bits_;
   bool is_tiled_ = false;
   bool needs_conversion_to_rgb_ = false;  // by libtiff, which alone knows the colour space
   bool scales_low_depths_ = false;

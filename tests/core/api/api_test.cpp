@@ -162,6 +162,8 @@ TEST(InMemoryPipeline, RefusesOutputsOverWhatIsStillNeeded) {
   const Pipeline flips({ops::Flip{.axes = 0}}, on_host);
   EXPECT_THAT([&] { flips.run(Batch{{a}, {b}}, Batch{{b}, {a}}); }, is_refused("still needed"));
   EXPECT_THAT([&] { flips.run(Batch{{a}, {a}}, Batch{{b}, {b}}); }, is_refused("two outputs"));
+  const Tensor apart = borrow(values.data(), {2}, "", {.strides = {2}});
+  EXPECT_THAT([&] { flips.run(Batch{{a}, {b}}, Batch{{apart}, {apart}}); }, is_refused("two outputs"));
   const Pipeline branches = Pipeline::parse(R"(steps:
 - {op: read_npy, path: in, out: x}
 - {op: normalize, mean: 1, std: 1}

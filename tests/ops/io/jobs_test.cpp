@@ -70,7 +70,7 @@ TEST_P(FileJobs, RefuseAStepThatFitsNoImageBeforeListing) {
               is_refused("twice"));
 }
 
-TEST_P(FileJobs, ConvertColoursFromTheOrderThatTheyHave) {
+TEST_P(FileJobs, AskWhichOrderOfColoursAReadersBgrHas) {
   folder.write("in/a.png", png_bytes(tensor_of(DType::u8, {1, 1, 3}, {255, 0, 0}), 8, 2));
   int runs = 0;
   const auto converted = [&](const char* read_as, std::vector<StepDescription> steps) {
@@ -81,11 +81,11 @@ TEST_P(FileJobs, ConvertColoursFromTheOrderThatTheyHave) {
     return values_of(output(name + "/a.npy"));
   };
   const auto to = [](const char* space) { return StepDescription{"color", {{"to", space}}}; };
-  EXPECT_THAT(converted("bgr", {to("gray")}), testing::ElementsAre(76));
-  EXPECT_THAT(converted("bgr", {to("rgb")}), testing::ElementsAre(255, 0, 0));
-  EXPECT_THAT(converted("rgb", {to("bgr"), to("gray")}), testing::ElementsAre(76));
-  EXPECT_THAT(converted("bgr", {{"flip", {{"axes", "C"}}}, to("gray")}), testing::ElementsAre(76));
-  EXPECT_THAT(converted("bgr", {{"color", {{"from", "rgb"}, {"to", "gray"}}}}), testing::ElementsAre(29));
+  EXPECT_THAT([&] { converted("bgr", {to("gray")}); }, is_refused("`from: bgr`"));
+  EXPECT_THAT([&] { converted("bgr", {{"tile", {{"size", 1}}}, to("rgb")}); }, is_refused("`from: bgr`"));
+  EXPECT_THAT(converted("bgr", {{"color", {{"from", "bgr"}, {"to", "rgb"}}}, to("gray")}),
+              testing::ElementsAre(76));
+  EXPECT_THAT(converted("rgb", {to("bgr"), to("bgr")}), testing::ElementsAre(255, 0, 0));
 }
 
 TEST_P(FileJobs, ReadSixteenBitsAsEightWhenAsked) {

@@ -175,6 +175,9 @@ TEST_F(TiffFiles, ShowColoursInAnImageAndKeepNumbersInAStack) {
               ElementsAre(255, 255, 255, 0, 204, 204));
   EXPECT_THAT(values_of(read(file(2, 8, 3, {"\xFF\0\0\x09\x09\x09", 6}), {{"color", "gray"}})),
               ElementsAre(76, 9));
+  const std::string twelve_bits = file(1, 12, 1, "\xFF\xF8\x01");
+  EXPECT_THAT(values_of(read(twelve_bits, {{"color", "gray"}})), ElementsAre(4095, 2049));
+  EXPECT_THAT(values_of(read(twelve_bits, {{"color", "gray"}, {"dtype", "u8"}})), ElementsAre(255, 128));
   EXPECT_THAT(values_of(stack_of(file(0, 4, 1, "\x1F")).voxels), ElementsAre(1, 15));
   EXPECT_THAT(values_of(stack_of(file(3, 1, 1, "\x80")).voxels), ElementsAre(1, 0));
   EXPECT_THAT([&] { read(file(1, 8, 5, "0123456789")); }, is_unreadable("5 channels"));
