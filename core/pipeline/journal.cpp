@@ -75,11 +75,8 @@ Journal::Journal(const Plan& plan, const Sources& sources, const RunOptions& opt
       options_(options),
       is_recorded_(count_),
       is_private_(!journal_folder(plan.graph())),
-      folder_(journal_folder(plan.graph())
-                  .or_else([] {
-                    return std::optional(fs::temp_directory_path() / fmt::format("foveal-{}", random_name()));
-                  })
-                  .value()),
+      folder_(is_private_ ? fs::temp_directory_path() / fmt::format("foveal-{}", random_name())
+                          : journal_folder(plan.graph()).value_or("")),
       stamps_(*plan.graph().steps.front().reader, folder_) {
   header_.job = job_of(plan.graph());
 
@@ -320,7 +317,7 @@ void Journal::commit() {
     for (const fs::path& output : destinations(input)) {
       if (record.state == State::failed) {
         // An earlier result would pass for that of the file as it is now.
-        if (options_.overwrite || !stamps_.stamp(sources_[input]).empty()) remove_file(output);
+        if (options_.overwrite || !stamp_of(sources_[input].file).empty()) remove_file(output);
         continue;
       }
       written.push_back(output);
